@@ -1,0 +1,61 @@
+// Package boundary is the contract between a sandbox and the wall around it.
+// A boundary applies a plan and decides nothing.
+package boundary
+
+import (
+	"net"
+	"os"
+
+	"paddock/internal/plan"
+)
+
+// Boundary is one kind of wall.
+type Boundary interface {
+	// Features says what it can enforce on this machine.
+	Features() plan.Features
+	// Launch begins an empty sandbox. It needs no plan, so the two overlap.
+	Launch() (Instance, error)
+}
+
+// Network is the gateway's side of a sandbox's network.
+type Network struct {
+	// Redirected is false where connections cannot be caught, so that tools
+	// must be pointed at the gateway by proxy variables.
+	Redirected bool
+	// Sockets are those that netns.Configure returned, in its order.
+	Sockets []*os.File
+}
+
+// Instance is one sandbox's wall. It ends, with all inside it, when the process
+// that launched it does. Its methods may be called from several goroutines.
+type Instance interface {
+	// Network waits for the sandbox's network, which is set up from Launch on.
+	// Call it once; the sockets are then the caller's.
+	Network() (Network, error)
+	// Build makes the root and confines all later commands. Call it once.
+	Build(plan.Layout) error
+	// Mount applies more steps to a built sandbox. Those of one call appear
+	// together or not at all if the first is a Bind and the rest lie below it.
+	Mount([]plan.Step) error
+	// Unmount takes away the topmost mount at target and all below it.
+	Unmount(target string) error
+	// OpenDir returns a folder as the sandbox sees it, following no link. Scratch
+	// space stays readable through it after the end. Its content is hostile.
+	OpenDir(path string) (*os.File, error)
+	// Listen listens inside, on "tcp", "tcp4", "tcp6" or "unix".
+	Listen(network, address string) (net.Listener, error)
+	// Dial connects to a TCP port on the sandbox's loopback, IPv4 or IPv6.
+	Dial(port int) (net.Conn, error)
+	// Channel returns the host's socket of a new channel that runs one command.
+	// It may be handed to another process; see wire.HostEnd.
+	Channel() (*os.File, error)
+	// PID is the host's id for the first process inside, the ancestor of all others.
+	PID() int
+	// Kill ends every command, and returns when none can act any more.
+	Kill() error
+	// Release lets the rest go, without waiting for the kernel to clear it away.
+	// The last close of files, which can be slow, then falls to the guest.
+	Release(files ...*os.File)
+	// Done is closed when the sandbox has ended, for whatever reason.
+	Done() <-chan struct{}
+}

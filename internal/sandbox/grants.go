@@ -1,0 +1,5 @@
+package sandbox
+
+type grantsPart struct{}
+
+func (s *Sandbox) startGrants() error { return nil }

@@ -1,0 +1,5 @@
+package sandbox
+
+type secretsPart struct{}
+
+func (s *Sandbox) prepareSecrets() error { return nil }
