@@ -97,7 +97,10 @@ type RequestRule struct {
 	// request; an empty one admits none.
 	Allow, Deny []Setting[string]
 	FetchOnly   bool
-	Origin      Origin
+	// Ceiling means that only rules of the same layer add to Allow. It is set
+	// for the machine's policy and for a project's file that is not trusted.
+	Ceiling bool
+	Origin  Origin
 }
 
 // Env is the "env" section.
@@ -138,6 +141,8 @@ type Policy struct {
 	Secrets    map[string]Secret
 	Process    Process
 	Limits     Limits
+
+	allowed, denied hostIndex
 }
 
 // Decision is an answer with its reason. The same value feeds the refusal, the
