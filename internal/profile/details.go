@@ -1,0 +1,104 @@
+package profile
+
+import (
+	"bytes"
+	"encoding/json"
+)
+
+// Details is the part of a profile that only the agent's own runs need.
+//
+// Its paths start with the name of one of the profile's Places, as in
+// "home/settings.json". Its keys are patterns for keyfile.Match.
+type Details struct {
+	// Hosts are needed for signing in and for models, besides the providers'.
+	Hosts    []string  `json:"hosts"`
+	Env      Env       `json:"env"`
+	BaseURLs []BaseURL `json:"baseURLs"`
+	State    State     `json:"state"`
+	// Login holds the arguments that make the agent sign in.
+	Login  []string `json:"login"`
+	Update Update   `json:"update"`
+}
+
+// Env is the "env" section of the agent's policy.
+type Env struct {
+	Pass []string          `json:"pass,omitempty"`
+	Set  map[string]string `json:"set,omitempty"`
+}
+
+// BaseURL is a setting that points the agent at a model server.
+type BaseURL struct {
+	File string `json:"file"`
+	Key  string `json:"key"`
+	// Provider is whose key goes there. If it is empty, the second part of the
+	// key names the provider.
+	Provider string `json:"provider"`
+	// KeyVarAt is the neighbouring setting that names the key's variable.
+	KeyVarAt string `json:"keyVarAt"`
+}
+
+// State says what becomes of each thing in the agent's places. What is not
+// listed can be read, and no change to it reaches the host.
+type State struct {
+	// Shared are the host's own folders (ending in "/") and append-only files.
+	// They hold records that the agent never runs.
+	Shared []string `json:"shared"`
+	// Databases are shared SQLite files. The last part may be a glob.
+	Databases []string `json:"databases"`
+	// Private folders last between one project's sandboxes, apart from the host's.
+	Private []string `json:"private"`
+	// Scratch entries start absent and are dropped unannounced; globs.
+	Scratch []string `json:"scratch"`
+	// Quiet entries are as if unlisted, but a change is not announced; globs.
+	Quiet []string `json:"quiet"`
+	// Beside are globs under home for throw-away files outside the places.
+	Beside []string `json:"beside"`
+	// Readable are folders under home that several agents read.
+	Readable []string `json:"readable"`
+	Files    []File   `json:"files"`
+}
+
+// File is a file that the sandbox gets a copy of, and whose changes are judged
+// key by key: first by Keep, then Hold, then Private. Any other is held back.
+type File struct {
+	Path string `json:"path"`
+	// Login marks credentials: a refresh by another run is passed in, and
+	// removing the file signs out.
+	Login bool `json:"login"`
+	// Whole carries all of the content out, for a file that is only data.
+	Whole bool `json:"whole"`
+	// Keep lists the keys that reach the host.
+	Keep []string `json:"keep"`
+	// Hold lists exceptions to Private.
+	Hold []string `json:"hold"`
+	// Private lists the keys that last only between one project's sandboxes.
+	Private []string `json:"private"`
+	// Force sets dotted keys in the sandbox's copy.
+	Force map[string]any `json:"force"`
+	// InnerSandboxOff is forced too, unless the policy allows nesting.
+	InnerSandboxOff map[string]any `json:"innerSandboxOff"`
+}
+
+// Update says how the agent is upgraded.
+type Update struct {
+	// NPM matches the name of its package, for an installation by npm.
+	NPM string `json:"npm"`
+	// Args start its own updater, which needs Hosts and writes to Folders.
+	Args    []string `json:"args"`
+	Hosts   []string `json:"hosts"`
+	Folders []string `json:"folders"`
+}
+
+// Details parses the rest of the profile. The caller must not change it.
+func (p *Profile) Details() *Details { return p.details() }
+
+func parseDetails(text []byte) *Details {
+	var whole struct {
+		Identity json.RawMessage `json:"identity"`
+		Details
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	must(decoder.Decode(&whole))
+	return &whole.Details
+}
