@@ -1,0 +1,67 @@
+//go:build linux
+
+package native
+
+import (
+	"errors"
+	"io/fs"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"paddock/internal/fsutil"
+	"paddock/internal/guest"
+	"paddock/internal/plan"
+	"paddock/internal/wire"
+)
+
+func needsHost(step plan.Step) bool { return step.Op == plan.Bind || step.Op == plan.Overlay }
+
+// Mount has the guest take the steps that it can. It cannot see the host, so a
+// step with a source there is built by the mounter, with the steps below it.
+func (in *instance) Mount(steps []plan.Step) error {
+	for len(steps) > 0 {
+		first, count := steps[0], 1
+		var err error
+		if needsHost(first) {
+			for count < len(steps) && fsutil.Within(steps[count].Target, first.Target) {
+				count++
+			}
+			err = in.attach(steps[:count])
+		} else {
+			for count < len(steps) && !needsHost(steps[count]) {
+				count++
+			}
+			err = in.do(wire.Request{Op: wire.OpMount}, nil, steps[:count])
+		}
+		if err != nil {
+			return err
+		}
+		steps = steps[count:]
+	}
+	return nil
+}
+
+func (in *instance) attach(steps []plan.Step) error {
+	// The mounter is killed if the thread that started it ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	process, channel, err := spawn(guest.MounterName, unix.CLONE_NEWUSER|unix.CLONE_NEWNS)
+	if err != nil {
+		return err
+	}
+	defer process.Wait() //nolint:errcheck // the channel tells how it went
+	defer channel.Close()
+	if err := channel.Send(steps); err != nil {
+		return guestLost(err)
+	}
+	tree, err := onlyFile(receive(channel))
+	if steps[0].Optional && errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	return in.do(wire.Request{Op: wire.OpAttach, Path: steps[0].Target}, tree)
+}

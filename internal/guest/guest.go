@@ -1,0 +1,145 @@
+//go:build linux
+
+// Package guest is the first process inside a native sandbox. It builds the
+// root, starts commands and reaps them, and does as its supervisor asks.
+//
+// It keeps its capabilities over the sandbox's own namespaces, so that it can
+// cover files again during a run, but holds nothing of the host once the root
+// is built. Commands are started from one thread that has given them up.
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"paddock/internal/guest/confine"
+	"paddock/internal/guest/rootfs"
+	"paddock/internal/netns"
+	"paddock/internal/plan"
+	"paddock/internal/wire"
+)
+
+// Name is what the binary is called when it is started as the guest.
+const Name = "paddock-guest"
+
+// channelFD is the descriptor at which the supervisor passes the channel.
+const channelFD = 3
+
+func init() {
+	// Signals and /proc/1 are judged by the first thread, so it must never be
+	// the one that is confined along with the commands.
+	if os.Args[0] == Name {
+		runtime.LockOSThread()
+	}
+}
+
+type guest struct {
+	channel *wire.Conn
+	network func() (network, error)
+	root    *rootfs.Root
+	// launcher takes work for the confined thread. It is nil until that is confined.
+	launcher chan func()
+	commands commands
+	held     []*os.File
+}
+
+type network struct {
+	redirected bool
+	sockets    []*os.File
+}
+
+// Main serves the supervisor until it goes away. When this process ends, the
+// kernel ends all others in the sandbox.
+func Main() error {
+	if os.Getpid() != 1 {
+		return errors.New(Name + " is started by paddock, not by hand")
+	}
+	g := &guest{network: sync.OnceValues(configureNetwork)}
+	go g.network() //nolint:errcheck // the result is kept for whoever asks
+	// Commands share this process's uid; this keeps them out of its memory and descriptors.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return err
+	}
+	var err error
+	if g.channel, err = wire.GuestEnd(os.NewFile(channelFD, "channel")); err != nil {
+		return err
+	}
+	go g.reap()
+	go swallowSignals()
+	if err := g.serve(); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
+func configureNetwork() (network, error) {
+	redirected, sockets, err := netns.Configure()
+	return network{redirected, sockets}, err
+}
+
+// swallowSignals keeps a stray `kill 1` from ending the sandbox where Landlock
+// cannot refuse it. Ignoring them instead would be inherited by every command.
+func swallowSignals() {
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
+		if !signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
+	}
+}
+
+// build makes the root, and then confines the thread that commands start from.
+func (g *guest) build(layout plan.Layout, features plan.Features) error {
+	if g.root != nil {
+		return errors.New("the sandbox is built already")
+	}
+	root, err := rootfs.New(layout.Steps)
+	if err != nil {
+		return err
+	}
+	// The network is set up through the old root's /proc.
+	if _, err := g.network(); err != nil {
+		return err
+	}
+	if err := root.Enter(); err != nil {
+		return err
+	}
+	g.root = root
+	if layout.Hostname != "" {
+		if err := unix.Sethostname([]byte(layout.Hostname)); err != nil {
+			return fmt.Errorf("set the host name: %w", err)
+		}
+	}
+	launcher, confined := make(chan func()), make(chan error)
+	go func() {
+		// Never unlocked. The runtime makes no new thread from a locked one.
+		runtime.LockOSThread()
+		confined <- confine.Thread(layout.Confinement, features)
+		for work := range launcher {
+			work()
+		}
+	}()
+	if err := <-confined; err != nil {
+		return err
+	}
+	g.launcher = launcher
+	return nil
+}
+
+// confined runs f on the thread that has no capabilities and is under Landlock
+// and seccomp. All commands start there, and so share one Landlock domain.
+func (g *guest) confined(f func()) {
+	done := make(chan struct{})
+	g.launcher <- func() {
+		defer close(done)
+		f()
+	}
+	<-done
+}

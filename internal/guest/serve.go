@@ -1,0 +1,141 @@
+//go:build linux
+
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"paddock/internal/plan"
+	"paddock/internal/wire"
+)
+
+// Build follows a wire.OpBuild.
+type Build struct {
+	Layout   plan.Layout
+	Features plan.Features
+}
+
+// serve answers requests one at a time; none of them waits on a command.
+func (g *guest) serve() error {
+	for {
+		var request wire.Request
+		given, err := g.channel.Receive(&request)
+		if err != nil {
+			return err
+		}
+		if request.Op == wire.OpHold {
+			g.held = append(g.held, given...)
+			continue
+		}
+		var reply wire.Reply
+		files, err := g.handle(request, given, &reply)
+		wire.CloseAll(given)
+		if err := respond(g.channel, reply, files, err); err != nil {
+			return err
+		}
+	}
+}
+
+// respond sends the outcome of a request, and closes files.
+func respond(channel *wire.Conn, reply wire.Reply, files []*os.File, failure error) error {
+	defer wire.CloseAll(files)
+	if failure == nil {
+		return channel.Send(reply, files...)
+	}
+	reply.Error = failure.Error()
+	if errno, ok := errors.AsType[syscall.Errno](failure); ok {
+		reply.Errno = int(errno)
+	}
+	if phased, ok := errors.AsType[*wire.PhaseError](failure); ok {
+		reply.Phase = phased.Phase
+	}
+	return channel.Send(reply)
+}
+
+func (g *guest) handle(request wire.Request, given []*os.File, reply *wire.Reply) ([]*os.File, error) {
+	switch request.Op {
+	case wire.OpNetwork:
+		network, err := g.network()
+		reply.Redirected = network.redirected
+		return network.sockets, err
+	case wire.OpBuild:
+		var build Build
+		if _, err := g.channel.Receive(&build); err != nil {
+			return nil, err
+		}
+		return nil, g.build(build.Layout, build.Features)
+	case wire.OpKill:
+		g.killAll()
+		return nil, nil
+	case wire.OpSocket:
+		return asFiles(unix.Socket(map[string]int{"tcp4": unix.AF_INET, "tcp6": unix.AF_INET6}[request.Network], unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
+	default:
+		return g.handleBuilt(request, given)
+	}
+}
+
+// handleBuilt has the requests that make sense only in a sandbox that is built.
+func (g *guest) handleBuilt(request wire.Request, given []*os.File) ([]*os.File, error) {
+	var steps []plan.Step
+	if request.Op == wire.OpMount {
+		if _, err := g.channel.Receive(&steps); err != nil {
+			return nil, err
+		}
+	}
+	if g.launcher == nil {
+		return nil, errors.New("the sandbox is not built")
+	}
+	switch {
+	case request.Op == wire.OpMount:
+		return nil, g.root.Apply(steps)
+	case request.Op == wire.OpAttach && len(given) == 1:
+		return nil, g.root.Attach(int(given[0].Fd()), request.Path)
+	case request.Op == wire.OpUnmount:
+		return nil, g.root.Withdraw(request.Path)
+	case request.Op == wire.OpOpenDir:
+		return asFiles(g.root.OpenDir(request.Path))
+	case request.Op == wire.OpListen:
+		return g.listen(request.Network, request.Path)
+	case request.Op == wire.OpCommand && len(given) == 1:
+		conn, err := wire.GuestEnd(given[0])
+		if err == nil {
+			go g.serveCommand(conn)
+		}
+		return nil, err
+	}
+	return nil, fmt.Errorf("unknown request %d", request.Op)
+}
+
+// listen makes the socket in the commands' Landlock domain: they may not
+// connect to a Unix socket that was made outside it.
+func (g *guest) listen(network, address string) ([]*os.File, error) {
+	var listener net.Listener
+	var err error
+	g.confined(func() { listener, err = net.Listen(network, address) })
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+	var file *os.File
+	switch l := listener.(type) {
+	case *net.UnixListener:
+		l.SetUnlinkOnClose(false)
+		file, err = l.File()
+	case *net.TCPListener:
+		file, err = l.File()
+	}
+	return []*os.File{file}, err
+}
+
+func asFiles(fd int, err error) ([]*os.File, error) {
+	if err != nil {
+		return nil, err
+	}
+	return []*os.File{os.NewFile(uintptr(fd), "reply")}, nil
+}
