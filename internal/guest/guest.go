@@ -100,7 +100,7 @@ func (g *guest) build(layout plan.Layout, features plan.Features) error {
 	if g.root != nil {
 		return errors.New("the sandbox is built already")
 	}
-	root, err := rootfs.New(layout.Steps)
+	root, err := rootfs.New(layout)
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func Mounter() error {
 		return err
 	}
 	var files []*os.File
-	root, err := rootfs.New(steps)
+	root, err := rootfs.New(plan.Layout{Steps: steps})
 	if err == nil {
 		files, err = asFiles(root.Clone(steps[0].Target))
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -63,5 +64,13 @@ func (in *instance) attach(steps []plan.Step) error {
 		return err
 	}
 	defer tree.Close()
-	return in.do(wire.Request{Op: wire.OpAttach, Path: steps[0].Target}, tree)
+	if err := in.do(wire.Request{Op: wire.OpAttach, Path: steps[0].Target}, tree); err != nil {
+		return err
+	}
+	// A pin holds only in the namespace that made it.
+	pins := slices.DeleteFunc(slices.Clone(steps), func(step plan.Step) bool { return step.Op != plan.Pin })
+	if err := in.Mount(pins); err != nil {
+		return errors.Join(err, in.Unmount(steps[0].Target))
+	}
+	return nil
 }

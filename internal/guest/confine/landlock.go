@@ -12,10 +12,6 @@ import (
 	"paddock/internal/plan"
 )
 
-// accessResolveUnix, from ABI 9, is the right to connect to a socket that was
-// made outside the domain. Sockets made inside need no rule.
-const accessResolveUnix = 1 << 16
-
 // LandlockABI returns the kernel's Landlock version, or zero. It asks the
 // kernel itself, since /sys/kernel/security is often not mounted.
 func LandlockABI() int {
@@ -35,7 +31,8 @@ func restrict(c plan.Confinement, features plan.Features) error {
 	}
 	rules := map[uint64][]string{}
 	if features.ClosesSockets() && !c.Nested {
-		rules[accessResolveUnix] = c.Sockets
+		// Sockets that are made inside the domain need no rule.
+		rules[unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX] = c.Sockets
 	}
 	if len(c.Exec) > 0 {
 		if c.Nested || !features.LimitsFiles() {
@@ -49,9 +46,9 @@ func restrict(c plan.Confinement, features plan.Features) error {
 		rules[unix.LANDLOCK_ACCESS_FS_REFER] = []string{"/"}
 	}
 	for access := range rules {
-		attr.Access_fs |= access
+		attr.Handled_access_fs |= access
 	}
-	if attr.Access_fs == 0 && attr.Scoped == 0 {
+	if attr.Handled_access_fs == 0 && attr.Scoped == 0 {
 		return nil
 	}
 	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)

@@ -43,6 +43,11 @@ func cloneSource(step plan.Step) (int, error) {
 	return cloneTree(source, "", attributesOf(step))
 }
 
+// cloneMount copies the mount of a file, without the mounts below it.
+func cloneMount(at int) (int, error) {
+	return unix.OpenTree(at, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)
+}
+
 // cloneTree copies the mounts at and below a file. They get their attributes
 // before they are attached, so none is ever writable by mistake.
 func cloneTree(dir int, name string, attributes uint64) (int, error) {

@@ -3,6 +3,7 @@
 package rootfs
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -90,7 +91,7 @@ func (r *Root) writableDir(target string) (int, error) {
 	}
 	_ = unix.Close(dir)
 	if err != nil || !ok || !fsutil.Within(target, door.target) {
-		return -1, errors.Join(err, errNotScratch)
+		return -1, cmp.Or(err, errNotScratch)
 	}
 	return openNoLinks(door.fd, strings.TrimPrefix(target, door.target), unix.O_PATH|unix.O_DIRECTORY)
 }

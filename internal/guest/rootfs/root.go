@@ -26,6 +26,8 @@ type Root struct {
 	// made has the mount points and their folders that were made here.
 	made  map[string]bool
 	stock *stock
+	// nested is set where commands may make mount namespaces of their own.
+	nested bool
 }
 
 // backDoor is a writable handle on sealed scratch space, which only the guest holds.
@@ -34,23 +36,16 @@ type backDoor struct {
 	fd     int
 }
 
-// New lays a new root over the old one, and applies steps to it. Until Enter,
+// New lays a new root over the old one, and applies the steps to it. Until Enter,
 // paths still lead into the old root, where the sources are.
-func New(steps []plan.Step) (*Root, error) {
-	r := &Root{scratch: map[uint64]*backDoor{}, made: map[string]bool{}}
+func New(layout plan.Layout) (*Root, error) {
+	r := &Root{scratch: map[uint64]*backDoor{}, made: map[string]bool{}, nested: layout.Confinement.Nested}
 	// A slave still follows the host, as an automounted source needs.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return nil, &wire.PhaseError{Phase: wire.PhaseFirstMount, Err: fmt.Errorf("mount: %w", err)}
 	}
 	var err error
-	// The host's root must be cloned before anything lies over it.
-	if len(steps) > 0 && steps[0].Op == plan.Bind && steps[0].Target == "/" {
-		r.fd, err = cloneSource(steps[0])
-		steps = steps[1:]
-	} else {
-		r.fd, err = r.newScratch(plan.Step{})
-	}
-	if err == nil {
+	if r.fd, err = r.newScratch(plan.Step{}); err == nil {
 		err = unix.MoveMount(r.fd, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH)
 	}
 	if err == nil {
@@ -59,7 +54,7 @@ func New(steps []plan.Step) (*Root, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make the root: %w", err)
 	}
-	return r, r.Apply(steps)
+	return r, r.Apply(layout.Steps)
 }
 
 // Apply takes steps in order.
@@ -79,7 +74,7 @@ func (r *Root) Apply(steps []plan.Step) error {
 
 // Enter seals the root, makes it this process's, and lets go of the host's.
 func (r *Root) Enter() error {
-	if err := r.seal("/"); err != nil && !errors.Is(err, errNotScratch) {
+	if err := r.seal("/"); err != nil {
 		return fmt.Errorf("seal the root: %w", err)
 	}
 	if err := unix.Fchdir(r.fd); err != nil {

@@ -35,9 +35,9 @@ func (r *Root) apply(step plan.Step) error {
 	case plan.Hide:
 		return r.cover(step.Target, r.stock.blank)
 	case plan.Protect:
-		return r.cover(step.Target, func(at int) (int, error) { return cloneTree(at, "", unix.MOUNT_ATTR_RDONLY) })
+		return r.cover(step.Target, func(at int) (int, error) { return cloneTree(at, "", unix.MOUNT_ATTR_RDONLY|attributesOf(step)) })
 	case plan.Pin:
-		return r.cover(step.Target, func(at int) (int, error) { return cloneTree(at, "", 0) })
+		return r.pin(step.Target)
 	case plan.Seal:
 		return r.seal(step.Target)
 	case plan.Proc:
@@ -68,7 +68,7 @@ func (r *Root) mount(step plan.Step, source func(plan.Step) (int, error)) error 
 // Attach puts a tree of mounts at target, making the mount point if need be.
 func (r *Root) Attach(tree int, target string) error {
 	if target == "/" {
-		return errors.New("only the first step can replace the root")
+		return errors.New("the root cannot be replaced")
 	}
 	at, err := r.open(target)
 	if errors.Is(err, unix.ENOENT) {
@@ -96,6 +96,22 @@ func (r *Root) cover(target string, source func(at int) (int, error)) error {
 	}
 	defer unix.Close(tree)
 	return move(tree, at)
+}
+
+// pin makes a folder a mount point, which cannot be renamed or removed. That
+// holds if it is one anywhere in the namespace, so the mount goes out of sight:
+// one in the tree would make renames into the folder fail with EXDEV.
+func (r *Root) pin(target string) error {
+	if r.nested {
+		// A nested namespace can shed the mounts that are out of sight.
+		return r.cover(target, func(at int) (int, error) { return cloneTree(at, "", 0) })
+	}
+	at, err := openNoLinks(r.fd, target, unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(at)
+	return r.stock.pin(at)
 }
 
 func (r *Root) dir(step plan.Step) error {
@@ -132,7 +148,7 @@ func (r *Root) seal(target string) error {
 		return errNotScratch
 	}
 	if door == nil {
-		fd, err := unix.OpenTree(at, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)
+		fd, err := cloneMount(at)
 		if err != nil {
 			return err
 		}

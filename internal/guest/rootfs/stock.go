@@ -71,3 +71,25 @@ func (s *stock) keep(tree int) error {
 	}
 	return unix.MoveMount(tree, "", s.fd, point, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
+
+// pin mounts over a second, unreachable mount of the folder at.
+func (s *stock) pin(at int) error {
+	twin, err := cloneMount(at)
+	if errors.Is(err, unix.EINVAL) {
+		// The host's mounts below it are locked to it.
+		twin, err = cloneTree(at, "", 0)
+	}
+	if err != nil {
+		return err
+	}
+	defer unix.Close(twin)
+	if err := s.keep(twin); err != nil {
+		return err
+	}
+	cover, err := s.blank(twin)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(cover)
+	return move(cover, twin)
+}
