@@ -1,0 +1,168 @@
+package rig
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// starting is held for reading while any machine starts a process.
+var starting sync.RWMutex
+
+// Inside runs a line of sh under `paddock run` with flags, and waits for it.
+func (m *Machine) Inside(line string, flags ...string) Result {
+	m.t.Helper()
+	return m.Exec(InsideArgs(line, flags...)...)
+}
+
+// Outside runs a line of sh as the user with no sandbox, and waits for it.
+func (m *Machine) Outside(line string) Result {
+	m.t.Helper()
+	return m.Exec("sh", "-c", line)
+}
+
+// Paddock runs paddock with args, and waits for it.
+func (m *Machine) Paddock(args ...string) Result {
+	m.t.Helper()
+	return m.Exec(PaddockArgs(args...)...)
+}
+
+// Exec runs a program from the machine's PATH as the user, and waits for it.
+// It does not wait for what the program leaves in the background.
+func (m *Machine) Exec(argv ...string) Result {
+	m.t.Helper()
+	p := m.Start(argv...)
+	go func() {
+		if m.stdin != nil {
+			_, _ = io.Copy(p.stdin, m.stdin) // the command need not read it
+		}
+		p.CloseStdin()
+	}()
+	return p.Wait()
+}
+
+// StartInside is Inside without the wait.
+func (m *Machine) StartInside(line string, flags ...string) *Process {
+	m.t.Helper()
+	return m.Start(InsideArgs(line, flags...)...)
+}
+
+// StartOutside is Outside without the wait.
+func (m *Machine) StartOutside(line string) *Process {
+	m.t.Helper()
+	return m.Start("sh", "-c", line)
+}
+
+// StartPaddock is Paddock without the wait.
+func (m *Machine) StartPaddock(args ...string) *Process {
+	m.t.Helper()
+	return m.Start(PaddockArgs(args...)...)
+}
+
+// Start is Exec without the wait. Standard input is a pipe that stays open.
+func (m *Machine) Start(argv ...string) *Process {
+	m.t.Helper()
+	return m.StartCommand(m.Command(argv...))
+}
+
+// PaddockArgs returns the command line for paddock with args, naming the
+// boundary under test.
+func PaddockArgs(args ...string) []string {
+	if len(args) > 0 && (args[0] == "run" || args[0] == "start") && os.Getenv("PADDOCK_BOUNDARY") != "" {
+		return slices.Concat([]string{Binary(), args[0], "--boundary", Boundary()}, args[1:])
+	}
+	return append([]string{Binary()}, args...)
+}
+
+// InsideArgs returns the command line that Inside runs.
+func InsideArgs(line string, flags ...string) []string {
+	return PaddockArgs(slices.Concat([]string{"run"}, flags, []string{"--", "sh", "-c", line})...)
+}
+
+// Command prepares a command of the user's in a session of its own, for a test
+// that must change it, with ExtraFiles say. Start it with StartCommand or
+// Launch, never with its own methods.
+func (m *Machine) Command(argv ...string) *exec.Cmd {
+	m.t.Helper()
+	cmd := &exec.Cmd{
+		Path: m.Path(argv[0]), Args: argv, Dir: m.Dir, Env: append(m.Environ(), "PWD="+m.Dir),
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if !strings.Contains(argv[0], "/") {
+		m.Admin(func() error {
+			cmd.Path = lookPath(argv[0], m.path())
+			return nil
+		})
+		if cmd.Path == "" {
+			m.t.Fatalf("%s is not on the machine's PATH; run test/setup.sh, or call Use or UseRigs", argv[0])
+		}
+	}
+	switch attributes := cmd.SysProcAttr; {
+	case os.Getuid() == 0:
+		attributes.Credential = &syscall.Credential{Uid: uint32(m.UID), Gid: uint32(m.GID)}
+	case m.UID == 0:
+		attributes.Cloneflags = unix.CLONE_NEWUSER
+		attributes.UidMappings = []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}}
+		attributes.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}}
+	}
+	return cmd
+}
+
+// Launch starts a Command on the machine and leaves the rest to the caller.
+func (m *Machine) Launch(cmd *exec.Cmd) {
+	m.t.Helper()
+	m.Admin(func() error {
+		starting.RLock()
+		defer starting.RUnlock()
+		return cmd.Start()
+	})
+}
+
+// StartCommand starts a Command, with pipes for the standard streams that it
+// has not been given.
+func (m *Machine) StartCommand(cmd *exec.Cmd) *Process {
+	m.t.Helper()
+	stdin, feed := m.pipe()
+	stdout, stdoutEnd := m.pipe()
+	stderr, stderrEnd := m.pipe()
+	defer closeAll(stdin, stdoutEnd, stderrEnd)
+	if cmd.Stdin == nil {
+		cmd.Stdin = stdin
+	}
+	if cmd.Stdout == nil {
+		cmd.Stdout = stdoutEnd
+	}
+	if cmd.Stderr == nil {
+		cmd.Stderr = stderrEnd
+	}
+	m.Launch(cmd)
+	return watch(m.t, cmd, feed, record(stdout), record(stderr))
+}
+
+// pipe makes a pipe of the user's, since /dev/stdout opens it again by name.
+func (m *Machine) pipe() (read, write *os.File) {
+	m.t.Helper()
+	read, write, err := os.Pipe()
+	m.check(err)
+	m.give(read)
+	return read, write
+}
+
+func (m *Machine) give(file *os.File) {
+	m.t.Helper()
+	if os.Getuid() == 0 {
+		m.check(file.Chown(m.UID, m.GID))
+	}
+}
+
+func closeAll(files ...*os.File) {
+	for _, file := range files {
+		_ = file.Close()
+	}
+}
