@@ -1,0 +1,51 @@
+# See docs/testing.md for the checks, and docs/install.md for installing.
+
+export CGO_ENABLED := 0
+
+GO     ?= go
+COMMIT ?= $(shell git rev-parse --short=12 HEAD 2>/dev/null)
+PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+TOOLS   = $(shell test/setup.sh where)
+LDFLAGS = -s -w -X paddock/internal/cli.commit=$(COMMIT)
+
+# End-to-end tests mostly wait, so more run at once than there are cores.
+TEST = PADDOCK_BINARY='$(CURDIR)/bin/paddock' $(GO) test -parallel 4 $(TESTFLAGS)
+
+.PHONY: build install uninstall demo test test-rigs lint bench package clean
+
+build:
+	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+install: build
+	install -D -m 755 bin/paddock '$(DESTDIR)$(PREFIX)/bin/paddock'
+
+uninstall:
+	rm -f '$(DESTDIR)$(PREFIX)/bin/paddock'
+
+demo: build
+	@bin/paddock run -- sh packaging/demo.sh
+
+test: build
+	@test/setup.sh test
+	$(TEST) ./...
+
+# The tag adds tests to packages that have others, which `make test` has run.
+test-rigs: build
+	@test/setup.sh rigs
+	only=$$(test/rigs-only.sh) && $(TEST) -tags rigs -timeout 30m $$only
+
+lint:
+	@test/setup.sh lint
+	'$(TOOLS)/conda/bin/golangci-lint' run --allow-parallel-runners ./...
+
+bench: build
+	@test/setup.sh bench
+	@$(GO) build -o bin/bench ./bench
+	@PADDOCK_BINARY='$(CURDIR)/bin/paddock' bin/bench $(ROWS)
+
+package:
+	@test/setup.sh package
+	$(GO) run ./packaging -nfpm '$(TOOLS)/go/nfpm' -ldflags '$(LDFLAGS)' -out '$(or $(DIST),dist)'
+
+clean:
+	rm -rf bin dist
