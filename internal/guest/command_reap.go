@@ -1,0 +1,134 @@
+package guest
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// commands is the guest's table of running commands. Its zero value is ready.
+type commands struct {
+	// mu is held from a fork until the child is in jobs, so that no exit is missed.
+	mu     sync.Mutex
+	jobs   map[int]*job
+	closed bool
+
+	once   sync.Once
+	forked chan struct{}
+}
+
+// births has a value after a fork, for a reaper that had run out of children.
+func (c *commands) births() chan struct{} {
+	c.once.Do(func() { c.forked = make(chan struct{}, 1) })
+	return c.forked
+}
+
+// reap collects every process that ends, orphans included. It never returns.
+func (g *guest) reap() {
+	for range g.commands.births() {
+		g.commands.collect()
+	}
+}
+
+// collect waits for children until there are none.
+func (c *commands) collect() {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if err != nil {
+			return
+		}
+		c.mu.Lock()
+		switch j := c.jobs[pid]; {
+		case j == nil:
+		case status.Stopped():
+			j.noteStop()
+		default:
+			delete(c.jobs, pid)
+			j.exit <- status
+		}
+		c.mu.Unlock()
+	}
+}
+
+// killAll returns when no other process is left, and lets no more start.
+func (g *guest) killAll() {
+	c := &g.commands
+	// A start that something inside has stopped halfway holds the lock.
+	signalAll(unix.SIGKILL)
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	signalAll(unix.SIGKILL)
+	c.collect()
+}
+
+// signalAll signals every other process in the sandbox. The kernel lets no fork
+// slip past it. Outside a sandbox it would hit all of the user's processes.
+func signalAll(signal syscall.Signal) {
+	if os.Getpid() == 1 {
+		_ = unix.Kill(-1, signal)
+	}
+}
+
+// freezeAll stops every process. thaw continues those that had been running.
+func freezeAll() (thaw func()) {
+	stopped := map[int]bool{}
+	for _, pid := range otherProcesses() {
+		stopped[pid] = readStat(pid).stopped
+	}
+	signalAll(unix.SIGSTOP)
+	return func() {
+		// Children go first, so that a shell does not wake to find its job stopped.
+		pids := otherProcesses()
+		for i := len(pids) - 1; i >= 0; i-- {
+			if !stopped[pids[i]] {
+				_ = unix.Kill(pids[i], unix.SIGCONT)
+			}
+		}
+	}
+}
+
+// otherProcesses lists the sandbox's processes but the guest, in rising order.
+func otherProcesses() []int {
+	dir, err := os.Open("/proc")
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(-1)
+	var pids []int
+	for _, name := range names {
+		if pid, err := strconv.Atoi(name); err == nil && pid > 1 && os.Getpid() == 1 {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// processStat is a little of /proc/PID/stat.
+type processStat struct {
+	stopped bool
+	// foreground is the group in front on the process's terminal.
+	foreground int
+}
+
+// readStat returns the zero value for a process that is gone.
+func readStat(pid int) processStat {
+	const state, tpgid = 0, 5 // counted from after the name, which may hold anything
+	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	fields := bytes.Fields(text[bytes.LastIndexByte(text, ')')+1:])
+	if len(fields) <= tpgid {
+		return processStat{}
+	}
+	foreground, _ := strconv.Atoi(string(fields[tpgid]))
+	return processStat{stopped: string(fields[state]) == "T", foreground: foreground}
+}

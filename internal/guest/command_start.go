@@ -1,0 +1,225 @@
+package guest
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"paddock/internal/wire"
+)
+
+const (
+	defaultPath = "/usr/local/bin:/usr/bin:/bin"
+	// scriptShell runs a script that has no #! line.
+	scriptShell = "/bin/sh"
+)
+
+// start runs on the confined thread, whose confinement the command inherits.
+func (c *commands) start(command *wire.Command, stdio *streams) (*job, *startError) {
+	child, failure := prepareChild(command, stdio)
+	if failure != nil {
+		return nil, failure
+	}
+	news, newsWriter, err := os.Pipe()
+	if err != nil {
+		return nil, &startError{wire.StageSetup, err}
+	}
+	defer news.Close()
+	child.news = newsWriter.Fd()
+	j := &job{stops: make(chan struct{}, 1), exit: make(chan syscall.WaitStatus, 1)}
+	childEnds := []*os.File{newsWriter}
+	if stdio.slave != nil {
+		stops, stopsWriter, err := os.Pipe()
+		if err != nil {
+			wire.CloseAll(childEnds)
+			return nil, &startError{wire.StageSetup, err}
+		}
+		child.stops, childEnds = stopsWriter.Fd(), append(childEnds, stopsWriter)
+		go j.hearStops(stops)
+	}
+	if failure := c.launch(j, child, news, childEnds); failure != nil {
+		return nil, failure
+	}
+	// A successful exec closes the pipe.
+	if _, failure := readNews(news); failure != nil && !errors.Is(failure.err, io.EOF) {
+		return nil, failure
+	}
+	return j, nil
+}
+
+// launch forks, closes childEnds, and enters the command in the table.
+func (c *commands) launch(j *job, child *childSetup, news *os.File, childEnds []*os.File) *startError {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pid, errno := uintptr(0), unix.ESHUTDOWN
+	if !c.closed {
+		pid, errno = child.fork()
+	}
+	wire.CloseAll(childEnds)
+	if errno != 0 {
+		return &startError{wire.StageSetup, errno}
+	}
+	select {
+	case c.births() <- struct{}{}:
+	default:
+	}
+	j.pid = int(pid)
+	if child.hasTerminal {
+		var failure *startError
+		j.leader = j.pid
+		if j.pid, failure = readNews(news); failure != nil {
+			return failure
+		}
+	}
+	if c.jobs == nil {
+		c.jobs = map[int]*job{}
+	}
+	c.jobs[j.pid] = j
+	return nil
+}
+
+// readNews reads what childSetup.tell wrote: a process id, or a failure.
+func readNews(news io.Reader) (int, *startError) {
+	var record [8]byte
+	if _, err := io.ReadFull(news, record[:]); err != nil {
+		return 0, &startError{wire.StageSetup, err}
+	}
+	stage, value := wire.Stage(binary.NativeEndian.Uint32(record[:])), binary.NativeEndian.Uint32(record[4:])
+	if stage != 0 {
+		return 0, &startError{stage, syscall.Errno(value)}
+	}
+	return int(value), nil
+}
+
+// hearStops passes on the stops that the session leader sees.
+func (j *job) hearStops(stops *os.File) {
+	defer stops.Close()
+	for {
+		if _, err := stops.Read(make([]byte, 1)); err != nil {
+			return
+		}
+		j.noteStop()
+	}
+}
+
+func prepareChild(command *wire.Command, stdio *streams) (*childSetup, *startError) {
+	if len(command.Argv) == 0 {
+		return nil, &startError{wire.StageLookup, unix.ENOENT}
+	}
+	if err := unix.Access(command.Dir+"/.", unix.X_OK); err != nil {
+		return nil, &startError{wire.StageFolder, err}
+	}
+	path, err := lookUp(command.Argv[0], command.Dir, command.Env)
+	if err != nil {
+		return nil, &startError{wire.StageLookup, err}
+	}
+	child := &childSetup{inherited: command.Inherited, ownSession: !leadsSession()}
+	child.inherited.Limits = withinOwnLimits(command.Inherited.Limits)
+	var errs [5]error
+	child.path, errs[0] = syscall.BytePtrFromString(path)
+	child.dir, errs[1] = syscall.BytePtrFromString(command.Dir)
+	child.argv, errs[2] = syscall.SlicePtrFromStrings(command.Argv)
+	child.env, errs[3] = syscall.SlicePtrFromStrings(command.Env)
+	if isText(from(command.Dir, path)) {
+		child.script, errs[4] = syscall.SlicePtrFromStrings(append([]string{scriptShell, "--", path}, command.Argv[1:]...))
+	}
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, &startError{wire.StageSetup, err}
+	}
+	for i, f := range stdio.child {
+		child.stdio[i] = f.Fd()
+	}
+	if stdio.slave != nil {
+		child.hasTerminal, child.terminal = true, stdio.slave.Fd()
+	}
+	return child, nil
+}
+
+// leadsSession reports whether the guest has left the user's session, and with
+// it the user's terminal.
+func leadsSession() bool {
+	session, err := unix.Getsid(0)
+	return err == nil && session == os.Getpid()
+}
+
+// withinOwnLimits lowers limits to the guest's, which may be the sandbox's policy.
+func withinOwnLimits(limits []unix.Rlimit) []unix.Rlimit {
+	for resource := range limits {
+		var own unix.Rlimit
+		if unix.Getrlimit(resource, &own) != nil {
+			return limits[:resource]
+		}
+		limits[resource] = unix.Rlimit{Cur: min(limits[resource].Cur, own.Max), Max: min(limits[resource].Max, own.Max)}
+	}
+	return limits
+}
+
+// lookUp finds a program as a shell does: the first in PATH that can be run.
+// Failing that, one that cannot be run makes the error EACCES and not ENOENT.
+func lookUp(name, dir string, env []string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, runnable(from(dir, name))
+	}
+	search := defaultPath
+	for _, variable := range env {
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			search = value
+			break
+		}
+	}
+	failure := unix.ENOENT
+	for folder := range strings.SplitSeq(search, ":") {
+		path := cmp.Or(folder, ".") + "/" + name
+		if info, err := os.Stat(from(dir, path)); err != nil || info.IsDir() {
+			continue
+		}
+		if runnable(from(dir, path)) == nil {
+			return path, nil
+		}
+		failure = unix.EACCES
+	}
+	return "", failure
+}
+
+func runnable(path string) error {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return err
+	case info.IsDir():
+		return unix.EISDIR
+	}
+	return unix.Access(path, unix.X_OK)
+}
+
+// from returns path as seen from dir. It is not cleaned: ".." may follow a link.
+func from(dir, path string) string {
+	if strings.HasPrefix(path, "/") {
+		return path
+	}
+	return dir + "/" + path
+}
+
+// isText reports whether a shell would take the file for a script, were the
+// kernel to refuse it.
+func isText(path string) bool {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	var head [80]byte
+	n, err := unix.Pread(fd, head[:], 0)
+	if err != nil {
+		return false
+	}
+	line, _, _ := bytes.Cut(head[:n], []byte("\n"))
+	return bytes.IndexByte(line, 0) < 0
+}

@@ -1,0 +1,272 @@
+package guest
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"paddock/internal/wire"
+)
+
+// maxCopiedInput is the largest file on stdin that stays seekable.
+const maxCopiedInput = 8 << 20
+
+// streams is a command's stdin, stdout and stderr.
+//
+// A descriptor for a file of the host is more than a stream: its holder can
+// change the file's mode, cut it short, or open it anew through /proc/self/fd
+// the other way round. So the guest keeps such files, and the command gets a
+// copy or a pipe. Those also work as /dev/stdin and /dev/stdout under Landlock.
+type streams struct {
+	child         [3]*os.File
+	master, slave *os.File
+	// lent is closed once the command has its own copies.
+	lent []*os.File
+	// settlers bring the host's files up to date at the command's exit.
+	settlers []func() error
+}
+
+// openStreams takes over files. The result is never nil.
+func (g *guest) openStreams(terminal *wire.Terminal, files []*os.File) (*streams, *startError) {
+	s := &streams{}
+	if terminal != nil {
+		var err error
+		g.confined(func() { err = s.openTerminal(terminal) })
+		if err != nil {
+			wire.CloseAll(files)
+			return s, &startError{wire.StageTerminal, err}
+		}
+	}
+	var stdout fs.FileInfo
+	for i := range s.child {
+		if terminal != nil && terminal.Streams[i] {
+			s.child[i] = s.slave
+			continue
+		}
+		if len(files) == 0 {
+			return s, &startError{wire.StageSetup, unix.EBADF}
+		}
+		file := files[0]
+		files = files[1:]
+		info, err := file.Stat()
+		switch {
+		case err != nil:
+			_ = file.Close()
+		case isChannel(file, info, i):
+			s.child[i] = s.lend(file)
+		case isNull(info):
+			_ = file.Close()
+			g.confined(func() { s.child[i], err = os.OpenFile(os.DevNull, os.O_RDWR, 0) })
+			s.lend(s.child[i])
+		case i == unix.Stdin:
+			s.child[i], err = s.shieldInput(file, info)
+		case stdout != nil && os.SameFile(stdout, info):
+			// One pipe for both keeps their order.
+			_ = file.Close()
+			s.child[i] = s.child[unix.Stdout]
+		default:
+			stdout = info
+			s.child[i], err = s.shieldOutput(file)
+		}
+		if err != nil {
+			wire.CloseAll(files)
+			return s, &startError{wire.StageSetup, err}
+		}
+	}
+	return s, nil
+}
+
+func (s *streams) lend(f *os.File) *os.File {
+	s.lent = append(s.lent, f)
+	return f
+}
+
+func (s *streams) handedOver() { wire.CloseAll(s.lent) }
+
+// settle returns an error if output was lost.
+func (s *streams) settle() error {
+	var errs []error
+	for _, settle := range s.settlers {
+		errs = append(errs, settle())
+	}
+	return errors.Join(errs...)
+}
+
+func (s *streams) openTerminal(terminal *wire.Terminal) error {
+	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
+	master, err := unix.Open("/dev/ptmx", flags|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	s.master = s.lend(os.NewFile(uintptr(master), "ptmx"))
+	if err := unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0); err != nil {
+		return err
+	}
+	slave, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags)
+	if errno != 0 {
+		return errno
+	}
+	s.slave = s.lend(os.NewFile(slave, "pts"))
+	return errors.Join(
+		unix.IoctlSetTermios(int(slave), unix.TCSETS, &terminal.Modes),
+		unix.IoctlSetWinsize(int(slave), unix.TIOCSWINSZ, &terminal.Size))
+}
+
+// isChannel reports whether file leads to its other end and nowhere else. Any
+// other socket could be connected anew, in the host's network.
+func isChannel(file *os.File, info fs.FileInfo, stream int) bool {
+	fd := int(file.Fd())
+	switch info.Mode().Type() {
+	case fs.ModeNamedPipe:
+		// Relaying input would take more of it than the command reads.
+		var system unix.Statfs_t
+		return stream == unix.Stdin || unix.Fstatfs(fd, &system) == nil && system.Type == unix.PIPEFS_MAGIC
+	case fs.ModeSocket:
+		domain, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_DOMAIN)
+		kind, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
+		_, err := unix.Getpeername(fd)
+		return domain == unix.AF_UNIX && kind == unix.SOCK_STREAM && err == nil
+	default:
+		return false
+	}
+}
+
+func isNull(info fs.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && info.Mode()&fs.ModeCharDevice != 0 && stat.Rdev == unix.Mkdev(1, 3)
+}
+
+// shieldInput leaves file's offset where the command stopped reading, so that
+// `while read line; do paddock run …; done < file` loses no line.
+func (s *streams) shieldInput(file *os.File, info fs.FileInfo) (*os.File, error) {
+	start, err := file.Seek(0, io.SeekCurrent)
+	if err != nil || !info.Mode().IsRegular() {
+		return s.feed(file, nil)
+	}
+	if info.Size() == 0 || info.Size() > maxCopiedInput { // files in /proc claim to be empty
+		return s.feed(file, func(taken int64) { _, _ = file.Seek(start+taken, io.SeekStart) })
+	}
+	sealed, err := sealedCopy(io.NewSectionReader(file, 0, maxCopiedInput), start)
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	s.settlers = append(s.settlers, func() error {
+		if offset, err := sealed.Seek(0, io.SeekCurrent); err == nil && offset != start {
+			_, _ = file.Seek(offset, io.SeekStart)
+		}
+		wire.CloseAll([]*os.File{sealed, file})
+		return nil
+	})
+	return sealed, nil
+}
+
+func sealedCopy(content io.Reader, offset int64) (*os.File, error) {
+	const flags = unix.MFD_CLOEXEC | unix.MFD_ALLOW_SEALING
+	fd, err := unix.MemfdCreate("stdin", flags|unix.MFD_NOEXEC_SEAL)
+	if errors.Is(err, unix.EINVAL) { // before Linux 6.3
+		fd, err = unix.MemfdCreate("stdin", flags)
+	}
+	if err != nil {
+		return nil, err
+	}
+	sealed := os.NewFile(uintptr(fd), "stdin")
+	_, copyErr := io.Copy(sealed, content)
+	_, seekErr := sealed.Seek(offset, io.SeekStart)
+	_, sealErr := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK)
+	if err := errors.Join(copyErr, seekErr, sealErr); err != nil {
+		_ = sealed.Close()
+		return nil, err
+	}
+	return sealed, nil
+}
+
+// feed pours file into a pipe. rewind, if set, is told how much the command took.
+func (s *streams) feed(file *os.File, rewind func(taken int64)) (*os.File, error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	poured := make(chan int64, 1)
+	go func() {
+		// Hiding the files' own methods rules out splice, whose pages would stay the file's.
+		n, _ := io.Copy(struct{ io.Writer }{writer}, struct{ io.Reader }{file})
+		_ = writer.Close()
+		poured <- n
+	}()
+	s.settlers = append(s.settlers, func() error {
+		_ = writer.Close()
+		if rewind != nil {
+			n := <-poured
+			unread, _ := unix.IoctlGetInt(int(reader.Fd()), unix.TIOCINQ)
+			rewind(max(0, n-int64(unread)))
+		}
+		wire.CloseAll([]*os.File{reader, file})
+		return nil
+	})
+	return reader, nil
+}
+
+// drain empties a pipe into a file for as long as anything writes to the pipe.
+type drain struct {
+	mu     sync.Mutex
+	file   *os.File
+	buffer []byte
+	err    error
+}
+
+func (s *streams) shieldOutput(file *os.File) (*os.File, error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	pipe, _ := reader.SyscallConn() // fails only for a nil file
+	d := &drain{file: file, buffer: make([]byte, 64<<10)}
+	go func() {
+		_ = pipe.Read(d.move)
+		wire.CloseAll([]*os.File{reader, file})
+	}()
+	s.settlers = append(s.settlers, func() error {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		// Only what is there now: a process in the background may write for ever.
+		_ = pipe.Control(func(fd uintptr) {
+			left, _ := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
+			for n := 1; left > 0 && n > 0; left -= n {
+				n, _ = d.moveOnce(fd)
+			}
+		})
+		return d.err
+	})
+	return s.lend(writer), nil
+}
+
+// move empties the pipe, and reports whether that was the end.
+func (d *drain) move(pipe uintptr) bool {
+	for {
+		d.mu.Lock()
+		n, err := d.moveOnce(pipe)
+		d.mu.Unlock()
+		if n <= 0 {
+			return !errors.Is(err, unix.EAGAIN)
+		}
+	}
+}
+
+func (d *drain) moveOnce(pipe uintptr) (int, error) {
+	if d.err != nil {
+		return 0, d.err
+	}
+	n, err := unix.Read(int(pipe), d.buffer)
+	if n > 0 {
+		_, d.err = d.file.Write(d.buffer[:n])
+	}
+	return n, err
+}
