@@ -34,9 +34,14 @@ func CleanRequestPattern(text string) (string, error) {
 	return method + " " + path, nil
 }
 
+func splitPattern(entry string) (method, path string) {
+	method, path, _ = strings.Cut(entry, " ")
+	return method, path
+}
+
 // admits reports whether an allow entry covers one reading, exactly as spelt.
 func admits(entry, method, path string) bool {
-	wantMethod, pattern, _ := strings.Cut(entry, " ")
+	wantMethod, pattern := splitPattern(entry)
 	if wantMethod != "*" && wantMethod != method {
 		return false
 	}
@@ -47,7 +52,7 @@ func admits(entry, method, path string) bool {
 // forbids reports whether a deny entry covers one reading, on a server that
 // overlooks all that loosen does.
 func forbids(entry, method, path string) bool {
-	wantMethod, pattern, _ := strings.Cut(entry, " ")
+	wantMethod, pattern := splitPattern(entry)
 	method = strings.ToUpper(method)
 	// Servers answer HEAD by running what answers GET.
 	if wantMethod != "*" && wantMethod != method && (wantMethod != "GET" || method != "HEAD") {

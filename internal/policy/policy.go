@@ -20,11 +20,17 @@ const (
 	LayerSystem
 	LayerUser
 	LayerAgent
+	// LayerSaved is the user's own file for one project.
+	LayerSaved
 	LayerProject
 	LayerFile
 	LayerFlag
 	LayerGrant
 )
+
+func (l Layer) String() string {
+	return [...]string{"built-in", "profile", "system", "user", "agent", "saved", "project", "file", "flag", "grant"}[l]
+}
 
 // Origin is where a rule was written.
 type Origin struct {
@@ -46,6 +52,9 @@ type Setting[T any] struct {
 	Value  T
 	Origin Origin
 }
+
+// IsSet reports whether any layer gave the value.
+func (s Setting[T]) IsSet() bool { return s.Origin != Origin{} }
 
 // PathRule is one entry of a list of paths.
 type PathRule struct {
@@ -118,7 +127,8 @@ type Secret struct {
 	Origin Origin
 }
 
-// Process is the "process" section.
+// Process is the "process" section. An entry of a list is a program's name, or
+// a path as ParsePath reads it.
 type Process struct {
 	DenyExec, AllowExec []Setting[string]
 	AllowNested         Setting[bool]
