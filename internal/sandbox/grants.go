@@ -1,5 +1,7 @@
 package sandbox
 
-type grantsPart struct{}
+type grantsPart struct {
+	questions questions
+}
 
 func (s *Sandbox) startGrants() error { return nil }

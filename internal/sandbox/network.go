@@ -1,7 +1,122 @@
 package sandbox
 
-type networkPart struct{}
+import (
+	"os"
+	"slices"
+	"strings"
 
-func (s *Sandbox) prepareNetwork() error { return nil }
+	"paddock/internal/fault"
+	"paddock/internal/gateway"
+	"paddock/internal/journal"
+	"paddock/internal/netns"
+	"paddock/internal/plan"
+	"paddock/internal/policy"
+)
 
-func (s *Sandbox) startNetwork() error { return nil }
+type networkPart struct {
+	gateway *gateway.Gateway
+	// refused is set before any command runs.
+	refused func(unsafeHost string, port int, decision policy.Decision)
+	ports   portsPart
+}
+
+// prepareNetwork points the sandbox's name lookups at the gateway. It does not
+// wait for the namespace, which the guest is setting up meanwhile.
+func (s *Sandbox) prepareNetwork() error {
+	hostname, _ := os.Hostname()
+	conf, _ := os.ReadFile("/etc/nsswitch.conf") // without one, files and DNS are used
+	for _, file := range []plan.Step{
+		{Target: "/etc/resolv.conf", Data: []byte(netns.ResolvConf)},
+		{Target: "/etc/hosts", Data: netns.Hosts(hostname)},
+		{Target: "/etc/nsswitch.conf", Data: netns.NameSwitch(conf)},
+	} {
+		if file.Data != nil {
+			file.Op, file.ReadOnly, file.Why = plan.File, true, "names are looked up at the gateway"
+			s.extras.Steps = append(s.extras.Steps, file)
+		}
+	}
+	return nil
+}
+
+func (s *Sandbox) startNetwork() error {
+	network, err := s.instance.Network()
+	if err != nil {
+		return err
+	}
+	sockets, err := netns.Open(network.Sockets)
+	if err != nil {
+		return err
+	}
+	g := gateway.New(gateway.Config{
+		Policy: s.Policy, Report: s.reportNetwork, Ask: s.ask, Getenv: s.Env.Get, Interceptor: s.interceptor,
+	})
+	s.network.gateway = g
+	s.onClose(func() error {
+		g.Close()
+		return nil
+	})
+	for _, conn := range sockets.Queries {
+		g.ServeDNS(conn)
+	}
+	for _, listener := range sockets.Streams {
+		if network.Redirected {
+			g.ServeRedirected(listener, netns.Destination)
+		} else {
+			g.ServeProxy(listener)
+		}
+	}
+	if !network.Redirected {
+		s.useProxyVariables()
+	}
+	return s.startPorts()
+}
+
+func (s *Sandbox) useProxyVariables() {
+	for name, value := range netns.ProxyVars() {
+		// What the policy sets stays.
+		if !slices.ContainsFunc(s.plan.Env, func(v string) bool { return strings.HasPrefix(v, name+"=") }) {
+			s.plan.Env = append(s.plan.Env, name+"="+value)
+		}
+	}
+	if !s.Policy().Network.Off.Value {
+		s.notef("this kernel gives sandboxes no nftables, so only tools that honour HTTP_PROXY and HTTPS_PROXY reach allowed hosts; " +
+			"as root, `modprobe -a nft_chain_nat nft_redir` may mend that")
+	}
+}
+
+// onRefusedHost has hear called, from any goroutine, for each refusal. The port
+// is zero for a lookup. Call it before any command runs.
+func (s *Sandbox) onRefusedHost(hear func(unsafeHost string, port int, decision policy.Decision)) {
+	s.network.refused = hear
+}
+
+// reportNetwork logs what the gateway decided, and tells the user of failures.
+func (s *Sandbox) reportNetwork(event gateway.Event) {
+	target, decision := event.Target(), event.Decision
+	entry := journal.Event{Kind: journal.KindNetwork, Decision: journal.Deny, Target: target, Rule: decision.Reason(), Detail: event.Detail}
+	if decision.Allow {
+		entry.Decision = journal.Allow
+	}
+	if event.Err != nil {
+		entry.Detail = event.Err.Error()
+	}
+	s.record(entry)
+	switch {
+	case event.Err != nil:
+		// The client sees only a reset, which would pass for a refusal.
+		s.notef("%s is allowed but cannot be reached: %v%s", target, event.Err, clause("; ", fault.Remedy(event.Err), ""))
+	case !decision.Allow:
+		s.notef("refused %s%s: %s%s", target, clause(" (", event.Detail, ")"), decision.Reason(), clause("; ", decision.Remedy, ""))
+		if s.network.refused != nil {
+			s.network.refused(event.Host, event.Port, decision)
+		}
+	}
+}
+
+// clause returns text between its marks, or nothing if it is empty.
+func clause(before, text, after string) string {
+	if text == "" {
+		return ""
+	}
+	return before + text + after
+}

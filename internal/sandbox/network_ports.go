@@ -1,0 +1,231 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"paddock/internal/fault"
+	"paddock/internal/netns"
+)
+
+const (
+	// hostPortsEvery is how soon a server that starts on the host is reachable
+	// under "localhost" with no port.
+	hostPortsEvery = 250 * time.Millisecond
+	maxHostPorts   = 512
+)
+
+// portsPart is the loopback ports that cross the wall, in either direction.
+type portsPart struct {
+	mu sync.Mutex
+	// published are the sandbox's ports that listen on the host.
+	published map[int]*publishedPort
+	// forwarded are the host's ports that listen inside.
+	forwarded map[hostPort][]*net.TCPListener
+	following bool
+}
+
+type publishedPort struct {
+	stop  func()
+	users int
+}
+
+// hostPort's host is "localhost" or another loopback address.
+type hostPort struct {
+	host string
+	port int
+}
+
+func (s *Sandbox) startPorts() error {
+	ports := &s.network.ports
+	ports.published, ports.forwarded = map[int]*publishedPort{}, map[hostPort][]*net.TCPListener{}
+	for _, port := range s.Policy().Network.PublishPorts {
+		if _, err := s.publish(port.Value); err != nil {
+			return err
+		}
+	}
+	return s.forwardHostPorts()
+}
+
+// publish makes a port of the sandbox's loopback reachable on the host's, until
+// stop is called or the sandbox ends. A port may be published more than once.
+func (s *Sandbox) publish(port int) (stop func(), err error) {
+	ports := &s.network.ports
+	ports.mu.Lock()
+	defer ports.mu.Unlock()
+	entry := ports.published[port]
+	if entry == nil {
+		if port == netns.Port {
+			return nil, fault.New(fmt.Sprintf("port %d is the gateway's own", port), "use another port")
+		}
+		listeners, err := listenOnLoopback(net.Listen, hostPort{"localhost", port})
+		if err != nil {
+			return nil, cannotPublish(port, err)
+		}
+		// Led both ways, a connection would go round for ever.
+		ports.stopForwarding(hostPort{"localhost", port})
+		entry = &publishedPort{stop: s.network.gateway.Publish(listeners, func() (net.Conn, error) { return s.instance.Dial(port) })}
+		ports.published[port] = entry
+	}
+	entry.users++
+	return sync.OnceFunc(func() {
+		ports.mu.Lock()
+		defer ports.mu.Unlock()
+		if entry.users--; entry.users == 0 {
+			entry.stop()
+			delete(ports.published, port)
+		}
+	}), nil
+}
+
+func cannotPublish(port int, err error) error {
+	cause := fmt.Sprintf("cannot publish port %d", port)
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return fault.New(cause+": it is in use on this machine",
+			fmt.Sprintf("stop what listens there (`ss -ltnp 'sport = :%d'` names it), or use another port", port))
+	case errors.Is(err, syscall.EACCES):
+		return fault.New(cause+": this machine keeps it for root", "use a port from 1024 up")
+	}
+	return fault.Wrap(err, cause, "use another port")
+}
+
+// listenOnLoopback listens on both of localhost's addresses, since tools differ
+// on which they try, or on the one address that at names.
+func listenOnLoopback(listen func(network, address string) (net.Listener, error), at hostPort) ([]*net.TCPListener, error) {
+	one := func(network, host string) (*net.TCPListener, error) {
+		listener, err := listen(network, net.JoinHostPort(host, strconv.Itoa(at.port)))
+		if tcp, ok := listener.(*net.TCPListener); ok || err != nil {
+			return tcp, err
+		}
+		return nil, errors.Join(errors.New("the listener is not TCP"), listener.Close())
+	}
+	if at.host != "localhost" {
+		listener, err := one("tcp4", at.host)
+		return []*net.TCPListener{listener}, err
+	}
+	v4, err := one("tcp4", "127.0.0.1")
+	if err != nil {
+		return nil, err
+	}
+	v6, err := one("tcp6", "::1")
+	switch {
+	case err == nil:
+		return []*net.TCPListener{v4, v6}, nil
+	case errors.Is(err, syscall.EADDRINUSE):
+		_ = v4.Close()
+		return nil, err
+	}
+	return []*net.TCPListener{v4}, nil // IPv6 is switched off
+}
+
+// forwardHostPorts makes the listeners inside agree with the policy in force.
+// It fails if a port that is listed cannot be listened on.
+func (s *Sandbox) forwardHostPorts() error {
+	ports := &s.network.ports
+	ports.mu.Lock()
+	defer ports.mu.Unlock()
+	wanted, every := s.wantedHostPorts()
+	if every && !ports.following {
+		ports.following = true
+		go s.followHostPorts()
+	}
+	for at := range ports.forwarded {
+		if _, ok := wanted[at]; !ok {
+			ports.stopForwarding(at)
+		}
+	}
+	var errs []error
+	for at, listed := range wanted {
+		if ports.forwarded[at] != nil || ports.published[at.port] != nil {
+			continue
+		}
+		listeners, err := listenOnLoopback(s.instance.Listen, at)
+		if err != nil {
+			if listed {
+				errs = append(errs, fault.Wrap(err, fmt.Sprintf("cannot lead port %d to the host", at.port),
+					"stop what listens on that port inside the sandbox"))
+			}
+			continue
+		}
+		ports.forwarded[at] = listeners
+		for _, listener := range listeners {
+			s.network.gateway.ServeLoopback(listener, at.host, at.port)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// wantedHostPorts maps each port to whether it is listed. With "localhost" and
+// no port, every is true and those that listen on the host now are included.
+func (s *Sandbox) wantedHostPorts() (wanted map[hostPort]bool, every bool) {
+	current := s.Policy()
+	listed, every := current.LoopbackPorts()
+	wanted = map[hostPort]bool{}
+	add := func(host string, port int, named bool) {
+		if current.DecideHost(host, port).Allow {
+			wanted[hostPort{host, port}] = named
+		}
+	}
+	if every {
+		listening, _ := netns.Listening(os.Getpid())
+		for _, port := range listening[:min(len(listening), maxHostPorts)] {
+			add("localhost", port, false)
+		}
+	}
+	for _, port := range listed {
+		add("localhost", port, true)
+	}
+	for _, rule := range current.Network.AllowedDomains {
+		addr := rule.Prefix.Addr()
+		if rule.Port != 0 && rule.Prefix.IsSingleIP() && addr.Is4() && addr.IsLoopback() && addr != netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
+			add(addr.String(), rule.Port, true)
+		}
+	}
+	return wanted, every
+}
+
+// followHostPorts polls, since the kernel tells nobody of a new listener.
+func (s *Sandbox) followHostPorts() {
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-time.After(hostPortsEvery):
+			_ = s.forwardHostPorts() // a listed port was reported when it was listed
+		}
+	}
+}
+
+func (p *portsPart) stopForwarding(at hostPort) {
+	for _, listener := range p.forwarded[at] {
+		_ = listener.Close()
+	}
+	delete(p.forwarded, at)
+}
+
+// listeningPorts returns, in order, the ports that programs inside listen on.
+func (s *Sandbox) listeningPorts() ([]int, error) {
+	ports := &s.network.ports
+	ports.mu.Lock()
+	defer ports.mu.Unlock()
+	listening, err := netns.Listening(s.instance.PID())
+	return slices.DeleteFunc(listening, func(port int) bool { return ports.forwarded[hostPort{"localhost", port}] != nil }), err
+}
+
+// publishedPorts returns, in order, the ports that the host can reach.
+func (s *Sandbox) publishedPorts() []int {
+	ports := &s.network.ports
+	ports.mu.Lock()
+	defer ports.mu.Unlock()
+	return slices.Sorted(maps.Keys(ports.published))
+}
