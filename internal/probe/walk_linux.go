@@ -1,0 +1,96 @@
+package probe
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// readDir calls each with the name, type and inode of a folder's entries until
+// it returns false. The name is only good during the call. Unlike os.ReadDir it
+// allocates nothing for an entry, which is most of the cost of a large walk.
+func readDir(dir string, buffer []byte, each func(name []byte, kind uint8, inode uint64) bool) error {
+	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	for {
+		size, err := unix.Getdents(fd, buffer)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if size <= 0 {
+			return err
+		}
+		// A record is the inode, an offset, its own length, the type and the name.
+		for rest := buffer[:size]; len(rest) > 0; {
+			record := rest[:binary.NativeEndian.Uint16(rest[16:])]
+			rest = rest[len(record):]
+			name, kind := record[19:19+bytes.IndexByte(record[19:], 0)], record[18]
+			if string(name) == "." || string(name) == ".." {
+				continue
+			}
+			var st unix.Stat_t
+			if kind == unix.DT_UNKNOWN && unix.Fstatat(fd, string(name), &st, unix.AT_SYMLINK_NOFOLLOW) == nil {
+				kind = uint8(st.Mode >> 12 & 0xf)
+			}
+			if !each(name, kind, binary.NativeEndian.Uint64(record)) {
+				return nil
+			}
+		}
+	}
+}
+
+// maxWalkers bounds the folders open at once.
+const maxWalkers = 8
+
+// walk runs visit on each job, and on each that those return, in parallel. It
+// starts no goroutine until there is work to share.
+func walk[Job any](jobs []Job, visit func(job Job, buffer []byte) []Job) {
+	const worthSharing = 8
+	var (
+		mu      sync.Mutex
+		helpers sync.WaitGroup
+		spare   = min(runtime.GOMAXPROCS(0), maxWalkers) - 1
+		work    func()
+	)
+	work = func() {
+		buffer := make([]byte, 16<<10)
+		mu.Lock()
+		defer mu.Unlock()
+		for len(jobs) > 0 {
+			job := jobs[len(jobs)-1]
+			jobs = jobs[:len(jobs)-1]
+			if spare > 0 && len(jobs) >= worthSharing {
+				spare--
+				helpers.Go(work)
+			}
+			mu.Unlock()
+			more := visit(job, buffer)
+			mu.Lock()
+			jobs = append(jobs, more...)
+		}
+		spare++
+	}
+	work()
+	helpers.Wait()
+}
+
+// concealed reports whether a folder that could not be listed may still be
+// entered, now or after a chmod. An earlier sandbox can arrange either, so such
+// a folder is taken to hold whatever was being sought.
+func concealed(dir string, err error) bool {
+	if errors.Is(err, unix.ENAMETOOLONG) {
+		return true
+	}
+	if !errors.Is(err, unix.EACCES) {
+		return false
+	}
+	var st unix.Stat_t
+	return unix.Access(dir, unix.X_OK) == nil || (unix.Lstat(dir, &st) == nil && int(st.Uid) == unix.Getuid())
+}
