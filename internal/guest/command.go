@@ -12,8 +12,8 @@ import (
 	"paddock/internal/wire"
 )
 
-// hangupGrace is how long a command outlives its channel if it ignores SIGHUP.
-const hangupGrace = 2 * time.Second
+// grace is how long a process has to end once it has been asked to.
+const grace = 2 * time.Second
 
 // job is one running command. It leads a process group of its own.
 type job struct {
@@ -55,6 +55,10 @@ func (g *guest) serveCommand(conn *wire.Conn) {
 	if err != nil {
 		return
 	}
+	if command.TerminateAll {
+		terminateAll()
+		return
+	}
 	stdio, failure := g.openStreams(command.Terminal, files)
 	var j *job
 	if failure == nil {
@@ -85,7 +89,7 @@ func (j *job) follow(conn *wire.Conn, stdio *streams) {
 				j.obey(order)
 				continue
 			}
-			orders, overdue = nil, time.After(hangupGrace)
+			orders, overdue = nil, time.After(grace)
 			j.signalGroup(unix.SIGHUP)
 			j.obey(wire.Order{Verb: wire.Thaw})
 		case <-overdue:

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -69,6 +70,16 @@ func (g *guest) killAll() {
 	c.mu.Unlock()
 	signalAll(unix.SIGKILL)
 	c.collect()
+}
+
+// terminateAll asks every process to end, and waits a while for that.
+func terminateAll() {
+	const pause = 5 * time.Millisecond
+	signalAll(unix.SIGTERM)
+	signalAll(unix.SIGCONT)
+	for deadline := time.Now().Add(grace); len(otherProcesses()) > 0 && time.Now().Before(deadline); {
+		time.Sleep(pause)
+	}
 }
 
 // signalAll signals every other process in the sandbox. The kernel lets no fork

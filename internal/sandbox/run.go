@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -84,8 +83,7 @@ func (s *Sandbox) run() (terminal.Result, error) {
 	if len(s.Command) == 0 {
 		return terminal.Result{}, fault.New("no command was given", "usage: paddock run [flags] [--] COMMAND…")
 	}
-	// Arguments may hold secrets, so they stay out of the log.
-	program := filepath.Base(s.Command[0])
+	program := s.program()
 	s.record(journal.Event{Kind: journal.KindStart, Decision: journal.Allow, Target: program})
 	var result terminal.Result
 	channel, err := s.instance.Channel()
@@ -116,5 +114,7 @@ func (s *Sandbox) limitReached() error {
 }
 
 func (s *Sandbox) recordExit(program string, code int) {
-	s.record(journal.Event{Kind: journal.KindExit, Decision: journal.Allow, Target: program, Detail: fmt.Sprintf("exit code %d", code)})
+	s.record(journal.Event{Kind: journal.KindExit, Decision: journal.Allow, Target: program, Detail: exitDetail(code)})
 }
+
+func exitDetail(code int) string { return fmt.Sprintf("exit code %d", code) }

@@ -26,6 +26,15 @@ type voice struct {
 	// bounded apart so that a flood of refusals cannot crowd a warning out.
 	counts  [2]int
 	dropped int
+	// listener hears every line, repeats included, as soon as it is said.
+	listener func(rank int, unsafeText string)
+}
+
+// overhear sets the listener, which must not block.
+func (v *voice) overhear(listener func(rank int, unsafeText string)) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.listener = listener
 }
 
 // notef tells the user something that --quiet leaves out.
@@ -43,6 +52,9 @@ func (s *Sandbox) warnf(format string, args ...any) {
 func (v *voice) say(rank int, unsafeText string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if v.listener != nil {
+		v.listener(rank, unsafeText)
+	}
 	line := "paddock: " + fault.Escape(unsafeText)
 	switch {
 	case v.said[line]:

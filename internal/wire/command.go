@@ -15,6 +15,9 @@ type Command struct {
 	Inherited Inherited
 	// Terminal, if set, asks for a terminal of the sandbox's own.
 	Terminal *Terminal
+	// TerminateAll runs nothing. It sends SIGTERM to every process, and closes
+	// the channel when they have ended or had their time.
+	TerminateAll bool
 }
 
 // Inherited is what a process takes over from the one that starts it.
