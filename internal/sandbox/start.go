@@ -40,6 +40,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 }
 
 func newSandbox(ctx context.Context, options Options) *Sandbox {
+	options.Env = options.Env.WithoutShims()
 	s := &Sandbox{Options: options}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	s.voice.out, s.voice.quiet = options.Stderr, options.Quiet
