@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"paddock/internal/fsutil"
@@ -199,5 +200,22 @@ func SharedDir(t TB) string {
 	if err = errors.Join(err, os.Chmod(dir, 0o755)); err != nil {
 		t.Fatalf("make a shared folder: %v", err)
 	}
+	return dir
+}
+
+// Tree fills dir with that many empty source files, ten to a folder and three
+// folders deep, and returns its absolute path.
+func (m *Machine) Tree(dir string, files int) string {
+	m.t.Helper()
+	dir = m.Mkdir(dir)
+	// Making them as the user saves a second pass to give them away.
+	m.Exec("python3", "-c", `
+import os, sys
+for n in range(int(sys.argv[2])):
+    folder = f"{sys.argv[1]}/d{n // 10000}/d{n // 100 % 100}/d{n // 10 % 10}"
+    if n % 10 == 0:
+        os.makedirs(folder)
+    os.mknod(f"{folder}/f{n % 10}.c", 0o644)
+`, dir, strconv.Itoa(files)).OK()
 	return dir
 }

@@ -24,7 +24,6 @@ const User = "dev"
 type TB interface {
 	Helper()
 	Cleanup(func())
-	Logf(format string, args ...any)
 	Fatalf(format string, args ...any)
 }
 
