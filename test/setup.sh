@@ -5,6 +5,7 @@
 #   test/setup.sh rigs    also the heavy real parts, for `make test-rigs`
 #   test/setup.sh lint    golangci-lint
 #   test/setup.sh bench   bubblewrap and srt, to compare with
+#   test/setup.sh package nfpm
 #   test/setup.sh where   prints the folder that holds the tools
 #
 # Tools that Debian lacks go to $PADDOCK_TOOLS. Tests run as another user, so
@@ -13,6 +14,7 @@ set -eu
 umask 022
 
 LINT=golangci-lint=2.12.2
+NFPM=github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 NODE='nodejs=24'
 SRT=@anthropic-ai/sandbox-runtime@0.0.84
 AGENTS="@earendil-works/pi-coding-agent@1.10.0 opencode-ai@1.19.5
@@ -109,6 +111,17 @@ npm_packages() {
 	exclusively npm_install $specs
 }
 
+# nfpm has some hundred modules, which would otherwise be in paddock's go.mod.
+nfpm_install() {
+	echo "setup: installing $NFPM" >&2
+	GOBIN="$tools/go" CGO_ENABLED=0 go install "$NFPM"
+	echo "$NFPM" >>"$tools/installed"
+}
+
+for_package() {
+	[ -z "$(wanted "$NFPM")" ] || exclusively nfpm_install
+}
+
 for_test() {
 	debian git curl bubblewrap:bwrap zsh fish iproute2:ip util-linux:setpriv procps:ps \
 		openssh-client:ssh openssh-server:sshd openssl python3 nodejs:node npm ruby \
@@ -124,6 +137,7 @@ for_bench() {
 
 for_rigs() {
 	for_test
+	for_package
 	conda "$NODE" vault uv 'python>=3.13' rust
 	goose=goose-binary-linux-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')
 	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN"
@@ -132,14 +146,15 @@ for_rigs() {
 		apparmor:apparmor_parser dbus-daemon gnome-keyring:gnome-keyring-daemon
 }
 
-[ $# -gt 0 ] || fail "no group was named" "usage: test/setup.sh test|rigs|lint|bench|where"
+[ $# -gt 0 ] || fail "no group was named" "usage: test/setup.sh test|rigs|lint|bench|package|where"
 for group; do
 	case $group in
 	test) for_test ;;
 	rigs) for_rigs ;;
 	bench) for_bench ;;
+	package) for_package ;;
 	lint) conda "$LINT" ;;
 	where) echo "$tools" ;;
-	*) fail "there is no group \"$group\"" "usage: test/setup.sh test|rigs|lint|bench|where" ;;
+	*) fail "there is no group \"$group\"" "usage: test/setup.sh test|rigs|lint|bench|package|where" ;;
 	esac
 done
