@@ -212,3 +212,6 @@ func unquote(literal hujson.Literal) string {
 	}
 	return literal.String()
 }
+
+// Quote returns text as a JSON string.
+func Quote(text string) string { return string(hujson.String(text)) }
