@@ -76,9 +76,7 @@ func (s *Sandbox) policyRequest() (request config.Request, err error) {
 		return request, err
 	}
 	s.layers.profile = request.Profile
-	agents, err := s.agentLayers()
-	request.Extra = slices.Concat(agents, request.Extra)
-	return request, err
+	return request, nil
 }
 
 // noteStrayPolicy names a file that its author would take to be in force.
