@@ -42,7 +42,7 @@ var keyTable = sync.OnceValue(func() shape {
 		key{"filesystem", "Which files can be read and written.", filesystemKeys()},
 		key{"network", "Which hosts, sockets and ports can be reached.", networkKeys()},
 		key{"env", "Variables, besides the harmless ones that are inherited.", object(
-			key{"pass", "Variables that keep their real value inside.", list(text(`"NODE_ENV"`, (*decoder).passVar))},
+			key{"pass", "Variables that keep their real value inside; * matches any text in a name.", list(text(`"NODE_ENV"`, (*decoder).passVar))},
 			key{"set", "Variables with a fixed value.", named(`{"CI": "1"}`, text(`"1"`, (*decoder).setVar))},
 		)},
 		key{"secrets", "Variables that hold a stand-in, swapped for the real value at the gateway.", secretKeys()},

@@ -157,11 +157,14 @@ func checkVarName(name string) error {
 	if hasValue {
 		return fault.New(fmt.Sprintf("%.80q is followed by a value", name), `give the name alone; "set" in "env" takes values`)
 	}
-	return fault.New(fmt.Sprintf("%.80q is not a variable's name", name), "use letters, digits and _, with no $ and no pattern")
+	return fault.New(fmt.Sprintf("%.80q is not a variable's name", name), "use letters, digits and _, with no $")
 }
 
 func (d *decoder) passVar(n Node) error {
 	d.Rules.Env.Pass = append(d.Rules.Env.Pass, at(d, n, n.Text))
+	if isVarName(strings.ReplaceAll(n.Text, "*", "_")) {
+		return nil
+	}
 	return checkVarName(n.Text)
 }
 
