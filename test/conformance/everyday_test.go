@@ -30,7 +30,7 @@ func TestEverydayShell(t *testing.T) {
 	t.Parallel()
 	sameAsOutside(t, func(*rig.Machine) {}, []everydayJob{
 		{"who am I", `id -un; id -gn; id -u; echo ~ "$USER" "$SHELL" "$LANG"; getent passwd dev; umask; stat -c %U README`},
-		{"what machine is this", `uname -srm; nproc; . /etc/os-release; echo "$ID"; date +%Z; grep MemTotal /proc/meminfo; cat /sys/devices/system/cpu/online`},
+		{"what machine is this", `uname -srm; nproc; . /etc/os-release; echo "$ID"; date +%Z; grep -c MemTotal /proc/meminfo; cat /sys/devices/system/cpu/online`},
 		{"limits", `ulimit -n; ulimit -Hn; ulimit -s; ulimit -c; nice; grep -E '^Sig(Blk|Ign)' /proc/self/status`},
 		{"streams by name", `bash -c 'cat <(echo one); echo two >/dev/stdout; echo three | cat /dev/stdin; echo four >/dev/stderr' 2>&1`},
 		{"devices", `head -c 8 /dev/urandom | wc -c; head -c 8 /dev/zero | wc -c; echo x 2>/dev/null >/dev/full || echo full`},

@@ -73,9 +73,8 @@ func TestS4DatabaseOnItsListedPortOnly(t *testing.T) {
 	server.PrependPath(installed[0])
 	server.Exec("initdb", "--no-sync", "--pgdata", "data").OK()
 	server.Write("data/pg_hba.conf", "host all all all trust\n")
-	m.World.Start(installed[0]+"/postgres", "-D", server.Path("data"), "-h", m.World.Address("db.test"), "-p", "5432", "-k", "",
-		// These would outlast the test in the real machine's /dev/shm.
-		"-c", "dynamic_shared_memory_type=mmap").Expect("ready to accept connections")
+	m.World.Start(installed[0]+"/postgres", "-D", server.Path("data"), "-h", m.World.Address("db.test"), "-p", "5432", "-k", "").
+		Expect("ready to accept connections")
 	other := m.World.TCP("db.test:5433", rig.Greet("other service"))
 	m.Policy(`{"network": {"allowedDomains": ["db.test:5432"]}}`)
 
@@ -105,10 +104,10 @@ dependencies = ["greeting"]
 [tool.uv.sources]
 greeting = {path = "greeting-1.0-py3-none-any.whl"}
 `)
-	const run = `rm -rf .venv; uv run -v python -c 'import greeting; print(greeting.TEXT)'`
-	const reused = "already cached: greeting"
-	m.Inside(run).OK().Is("hello from a wheel").Lacks(reused)
-	m.Inside(run).OK().Is("hello from a wheel").Says(reused)
+	// uv gives a wheel a random name in its cache each time that it unpacks it.
+	const run = `rm -rf .venv; uv run python -c 'import greeting; print(greeting.TEXT)' && find "$(uv cache dir)" -name greeting.py`
+	first := m.Inside(run).OK().Prints("hello from a wheel", "/greeting.py")
+	m.Inside(run).OK().Is(first.Stdout)
 	m.WantAbsent("~/.cache/uv")
 }
 

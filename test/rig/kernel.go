@@ -85,6 +85,8 @@ func mountOwnFolders(system string) error {
 		{source: system + "/tmp", target: "/tmp", flags: unix.MS_BIND},
 		// The real /run holds the sockets of real services.
 		{source: "tmpfs", target: "/run", kind: "tmpfs", options: "mode=755"},
+		{source: "tmpfs", target: "/dev/shm", kind: "tmpfs"},
+		{source: "tmpfs", target: "/var/tmp", kind: "tmpfs"},
 	} {
 		if err := unix.Mount(mount.source, mount.target, mount.kind, mount.flags, mount.options); err != nil {
 			return fmt.Errorf("mount %s: %w", mount.target, err)

@@ -68,7 +68,7 @@ func runOuter() (code int, err error) {
 
 	cmd := nextStage("init", dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET,
+		Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC,
 		Pdeathsig:  unix.SIGKILL,
 	}
 	if uid, gid := os.Getuid(), os.Getgid(); uid != 0 {

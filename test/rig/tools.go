@@ -1,12 +1,15 @@
 package rig
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"paddock/internal/fsutil"
 )
@@ -60,11 +63,8 @@ func rigsPath() []string {
 func Tool(t TB, name string) string {
 	t.Helper()
 	dirs := systemPath
-	if goTool, err := exec.LookPath("go"); err == nil {
-		dirs = append([]string{filepath.Dir(fsutil.Resolve(goTool))}, dirs...)
-		if name != "go" && name != "gofmt" {
-			dirs = dirs[1:]
-		}
+	if goTool, err := exec.LookPath("go"); err == nil && name == "go" {
+		dirs = []string{filepath.Dir(fsutil.Resolve(goTool))}
 	}
 	return find(t, name, dirs, "test")
 }
@@ -113,7 +113,23 @@ func (m *Machine) UseRigs(names ...string) {
 	for _, name := range names {
 		RigsTool(m.t, name)
 	}
+	if !m.Exists(Tools()) {
+		m.showTools()
+	}
 	m.PrependPath(rigsPath()...)
+}
+
+// showTools brings back tools that lie under a folder such as /tmp, of which
+// the machine has its own.
+func (m *Machine) showTools() {
+	m.t.Helper()
+	tree, err := unix.OpenTree(unix.AT_FDCWD, Tools(), unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	m.check(err)
+	defer unix.Close(tree)
+	m.Admin(func() error {
+		return errors.Join(os.MkdirAll(Tools(), 0o755),
+			unix.MoveMount(tree, "", unix.AT_FDCWD, Tools(), unix.MOVE_MOUNT_F_EMPTY_PATH))
+	})
 }
 
 func placeBinary(target string) error {
