@@ -216,6 +216,19 @@ func (p *Policy) With(grants Grants) *Policy {
 	return &next
 }
 
+// WithHosts returns a policy in which these entries take the place of one
+// layer's allowed and denied hosts; p is not changed.
+func (p *Policy) WithHosts(layer Layer, allowed, denied []HostRule) *Policy {
+	replace := func(list, with []HostRule) []HostRule {
+		return append(slices.DeleteFunc(slices.Clone(list), func(rule HostRule) bool { return rule.Origin.Layer == layer }), with...)
+	}
+	next := *p
+	network := &next.Network
+	network.AllowedDomains, network.DeniedDomains = replace(network.AllowedDomains, allowed), replace(network.DeniedDomains, denied)
+	next.allowed, next.denied = indexHosts(network.AllowedDomains), indexHosts(network.DeniedDomains)
+	return &next
+}
+
 // liftsSystemDenial reports whether rule, as the longer path, would open what
 // the machine's policy hides. Links are not known here; the plan checks again.
 func (p *Policy) liftsSystemDenial(rule PathRule) bool {

@@ -93,6 +93,9 @@ func (e *entries) network(n *Network) {
 		for _, entry := range rule.Deny {
 			e.add("network.rules", rule.Host.Text+" deny "+entry.Value, entry.Origin)
 		}
+		if rule.NoEncodedSlash {
+			e.add("network.rules", rule.Host.Text+" allowEncodedSlash false", rule.Origin)
+		}
 		if rule.FetchOnly {
 			e.add("network.rules", rule.Host.Text+" git fetch-only", rule.Origin)
 		}

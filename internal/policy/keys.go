@@ -73,6 +73,7 @@ func networkKeys() shape {
 		key{"allow", `The only requests that are served, as "METHOD /path".`, list(text(`"GET /repos/**"`, (*decoder).ruleAllow)).starting((*decoder).startAllow)},
 		key{"deny", `Requests that are refused, as "METHOD /path".`, list(text(`"DELETE /**"`, (*decoder).ruleDeny))},
 		key{"git", "Lets clone and fetch through, and refuses push.", choice((*decoder).ruleGit, "fetch-only")},
+		key{"allowEncodedSlash", "False refuses a path that holds %2F.", shape{kinds: []Kind{KindBool}, example: "false", read: (*decoder).ruleSlash}},
 	).starting((*decoder).startRule)
 	rule.example, rule.finish = `{"host": "github.com", "git": "fetch-only"}`, (*decoder).finishRule
 	return object(

@@ -74,6 +74,8 @@ type Filesystem struct {
 	AllowWrite, DenyWrite []PathRule
 	AllowDevices          []PathRule
 	AllowGitConfig        Setting[bool]
+	// ReadOnlyStart leaves the start folder writable only where AllowWrite says.
+	ReadOnlyStart Setting[bool]
 }
 
 // Unlisted is what becomes of a host that no rule names.
@@ -106,6 +108,8 @@ type RequestRule struct {
 	// request; an empty one admits none.
 	Allow, Deny []Setting[string]
 	FetchOnly   bool
+	// NoEncodedSlash refuses a path that holds %2F.
+	NoEncodedSlash bool
 	// Ceiling means that only rules of the same layer add to Allow. It is set
 	// for the machine's policy and for a project's file that is not trusted.
 	Ceiling bool

@@ -51,6 +51,9 @@ func (p *Policy) DecideRequest(unsafeHost string, port int, method, rawTarget st
 				return rule.refuse(fmt.Sprintf("deny %q", entry.Value), entry.Origin, "remove that entry")
 			}
 		}
+		if rule.NoEncodedSlash && r.anyReading(func(_, path string) bool { return strings.Contains(strings.ToUpper(path), "%2F") }) {
+			return rule.refuse("allowEncodedSlash false", rule.Origin, "remove that key")
+		}
 		if rule.FetchOnly && r.pushes() {
 			return rule.refuse(`git "fetch-only"`, rule.Origin, `push from outside the sandbox, or remove "git"`)
 		}

@@ -137,11 +137,16 @@ func (d *decoder) ruleGit(Node) error {
 	return nil
 }
 
+func (d *decoder) ruleSlash(n Node) error {
+	d.rule.NoEncodedSlash = n.Text == "false"
+	return nil
+}
+
 func (d *decoder) finishRule(Node) error {
 	switch {
 	case d.rule.Host.Text == "":
 		return fault.New(`a rule has no "host"`, `add one, such as "host": "api.github.com"`)
-	case d.rule.Allow == nil && d.rule.Deny == nil && !d.rule.FetchOnly:
+	case d.rule.Allow == nil && d.rule.Deny == nil && !d.rule.FetchOnly && !d.rule.NoEncodedSlash:
 		return fault.New("the rule for "+d.rule.Host.Text+" limits nothing", `give it "allow", "deny" or "git", or list the host in "allowedDomains" instead`)
 	}
 	d.Rules.Network.Rules = append(d.Rules.Network.Rules, d.rule)
