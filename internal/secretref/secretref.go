@@ -79,6 +79,16 @@ func (r *Resolver) Files() []string { return r.files }
 // Credentials lists the values with which the sources were unlocked.
 func (r *Resolver) Credentials() []string { return r.credentials }
 
+// IsCredential reports whether a variable of this name unlocks Vault or Infisical.
+func IsCredential(name string) bool {
+	switch name {
+	case "VAULT_TOKEN", "VAULT_ROLE_ID", "VAULT_SECRET_ID",
+		"INFISICAL_TOKEN", "INFISICAL_UNIVERSAL_AUTH_CLIENT_ID", "INFISICAL_UNIVERSAL_AUTH_CLIENT_SECRET":
+		return true
+	}
+	return false
+}
+
 // Close revokes the leases, and any token that the Resolver itself logged in for.
 func (r *Resolver) Close() {
 	if r.vault != nil {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,29 +23,44 @@ const (
 // formMethods are those that frameworks let a "_method" field ask for.
 var formMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 
-// methodField finds a "_method" field in a form, a multipart body or JSON, and
-// its value if that is plain and whole. PHP reads a dot in a name as an underscore.
-var methodField = sync.OnceValue(func() *regexp.Regexp {
-	const value = `([a-z]{1,20})`
-	return regexp.MustCompile(`(?i)[&;][ +]*[_.]method(?:\[\d*\])?=(?:` + value + `[&;\r\n])?` +
-		`|\bname\*?=(?:[\w-]*'')?["']?[_.]method\b["']?(?:\r\n\r\n` + value + `\r\n)?` +
-		`|[{,\s]"_method"(?:\s*:\s*"` + value + `"|\s*:|\s{64})`)
-})
+// bodyKind is a way of writing fields in a body.
+type bodyKind struct {
+	// marks are what a Content-Type holds that some framework reads so.
+	marks []string
+	// field finds a "_method" field, and its value if that is plain and whole.
+	field func() *regexp.Regexp
+}
 
-// mayHoldFields reports whether a framework might read the body as fields. Rack
-// does so when there is no type at all.
-func mayHoldFields(h http.Header) bool {
+// PHP reads a dot in a name as an underscore.
+var bodyKinds = []bodyKind{
+	{[]string{"x-www-form-urlencoded"}, lazily(`(?i)[&;][ +]*[_.]method(?:\[\d*\])?=(?:([a-z]{1,20})[&;\r\n])?`)},
+	{[]string{"multipart/"}, lazily(`(?i)[;:]\s*name\*?=(?:[\w-]*'')?["']?[_.]method\b["']?(?:\r\n\r\n([a-z]{1,20})\r\n)?`)},
+	{[]string{"/json", "+json"}, lazily(`(?i)[{,\s]"_method"(?:\s*:\s*"([a-z]{1,20})"|\s*:|\s{64})`)},
+}
+
+func lazily(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
+// kindsOf returns the ways in which a framework might read the body as fields.
+func kindsOf(h http.Header) []bodyKind {
 	h = h.Clone()
 	dropHopByHop(h) // "Connection" can name the type, which the server then never sees.
-	kind := strings.ToLower(strings.Join(h["Content-Type"], ","))
-	return kind == "" || strings.Contains(kind, "x-www-form-urlencoded") || strings.Contains(kind, "multipart/") ||
-		strings.Contains(kind, "/json") || strings.Contains(kind, "+json")
+	contentType := strings.ToLower(strings.Join(h["Content-Type"], ","))
+	// Rack reads a form where there is no type, or no boundary to go with multipart.
+	if contentType == "" || strings.Contains(contentType, "multipart/") && !strings.Contains(contentType, "boundary=") {
+		return bodyKinds[:1]
+	}
+	return slices.DeleteFunc(slices.Clone(bodyKinds), func(kind bodyKind) bool {
+		return !slices.ContainsFunc(kind.marks, func(mark string) bool { return strings.Contains(contentType, mark) })
+	})
 }
 
 // formGuard passes a body on piece by piece, and fails rather than pass one whose
 // "_method" field the rules refuse. The server then never gets a whole request.
 type formGuard struct {
 	body  io.Reader
+	kinds []bodyKind
 	judge func(method string) *refusal
 	// buffer has the end of the last piece, then this one; ready is yet to be read.
 	buffer, ready []byte
@@ -53,12 +69,12 @@ type formGuard struct {
 }
 
 // guardForm checks the first piece now, so that most refused requests are never begun.
-func (x *exchange) guardForm(judge func(string) *refusal) error {
+func (x *exchange) guardForm(kinds []bodyKind, judge func(string) *refusal) error {
 	if coding := x.in.Header.Get("Content-Encoding"); coding != "" && coding != "identity" &&
 		strings.Contains(strings.ToLower(x.in.Header.Get("Content-Type")), "form") {
 		return &refusal{status: http.StatusForbidden, reason: "network.rules cannot check a compressed form for a _method field"}
 	}
-	guard := &formGuard{body: x.body.Reader, judge: judge, buffer: append(make([]byte, 0, formOverlap+formPiece+1), '&')}
+	guard := &formGuard{body: x.body.Reader, kinds: kinds, judge: judge, buffer: append(make([]byte, 0, formOverlap+formPiece+1), '&')}
 	x.body.Reader = guard
 	if guard.fill(); guard.refused.Load() != nil {
 		return guard.err
@@ -102,8 +118,12 @@ func (g *formGuard) check(text []byte) *refusal {
 	if !bytes.Contains(bytes.ToLower(text), []byte("method")) {
 		return nil
 	}
-	for _, match := range methodField().FindAllSubmatch(text, -1) {
-		method := strings.ToUpper(string(bytes.Join(match[1:], nil)))
+	var matches [][][]byte
+	for _, kind := range g.kinds {
+		matches = append(matches, kind.field().FindAllSubmatch(text, -1)...)
+	}
+	for _, match := range matches {
+		method := strings.ToUpper(string(match[1]))
 		if method == "" {
 			return &refusal{status: http.StatusForbidden, reason: "network.rules cannot tell what its _method field asks for"}
 		}

@@ -29,6 +29,8 @@ type Secret struct {
 	Dummy bool
 	// Rule says what configured it, for the log.
 	Rule string
+	// Instead is what the user can do when a server speaks only clear text.
+	Instead string
 }
 
 func (s *Secret) pinned(host string, port int) bool {

@@ -55,9 +55,9 @@ func (x *exchange) applyRules() error {
 			return refused
 		}
 	}
-	if x.in.ContentLength != 0 && mayHoldFields(x.in.Header) &&
+	if kinds := kindsOf(x.in.Header); x.in.ContentLength != 0 && len(kinds) > 0 &&
 		slices.ContainsFunc(formMethods, func(method string) bool { return judge(method) != nil }) {
-		if err := x.guardForm(judge); err != nil {
+		if err := x.guardForm(kinds, judge); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package intercept
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"strings"
@@ -69,7 +70,7 @@ func (x *exchange) maySend(secret *Secret) bool {
 	case !secret.pinned(x.target.Host, x.target.Port):
 		event.Rule = "it is not pinned to that host"
 	case !x.secure:
-		event.Rule = "a secret is never sent in clear text; use https"
+		event.Rule = "a secret is never sent in clear text; " + cmp.Or(secret.Instead, "use https")
 	case secret.expired(time.Now()):
 		event.Rule = `the time that its "for" gave it is over`
 	case strings.EqualFold(x.in.Method, "TRACE") || strings.EqualFold(x.in.Method, "TRACK"):
