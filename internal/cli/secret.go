@@ -1,8 +1,9 @@
 package cli
 
 import (
-	"bytes"
+	"bufio"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"os/signal"
@@ -11,6 +12,7 @@ import (
 	"syscall"
 	"text/tabwriter"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -117,30 +119,57 @@ func readSecret(cmd *cobra.Command, name string) (string, error) {
 	interrupted := make(chan os.Signal, 1)
 	signal.Notify(interrupted, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP)
 	defer signal.Stop(interrupted)
+	defer func() { _ = term.Restore(fd, state) }()
+	// Raw before the prompt shows: an early paste is not echoed, nor a long one cut.
+	if _, err := term.MakeRaw(fd); err != nil {
+		return "", err
+	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Value for %s (hidden): ", name)
-	defer fmt.Fprintln(cmd.ErrOrStderr())
-	var typed []byte
+	defer fmt.Fprint(cmd.ErrOrStderr(), "\r\n")
+	var typed string
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		typed, err = term.ReadPassword(fd)
+		typed, err = readHidden(os.Stdin)
 		done <- err
 	}()
 	select {
 	case sig := <-interrupted:
-		_ = term.Restore(fd, state)
 		return "", fault.Exit(128 + int(sig.(syscall.Signal)))
 	case err := <-done:
 		if err != nil {
-			return "", fault.Wrap(err, "no value was read", "type the value and press Enter")
+			return "", err
 		}
 	}
-	// Linux silently cuts a line that is typed or pasted at this length.
-	const maxLine = 4095
-	if len(typed) >= maxLine {
-		return "", fault.New("the value is too long for a terminal to take whole", "pipe it in instead")
+	return secret.CleanValue(typed)
+}
+
+// readHidden edits one line from a raw terminal. What came along after its end is
+// kept, so that a paste of several lines is refused, not cut short.
+func readHidden(terminal io.Reader) (string, error) {
+	const ctrlC, ctrlD, ctrlU, backspace, del = 3, 4, 21, 8, 127
+	in := bufio.NewReader(terminal)
+	var line []byte
+	for len(line) <= secret.MaxValue {
+		c, err := in.ReadByte()
+		switch {
+		case err != nil:
+			return "", fault.Wrap(err, "no value was read", "type the value and press Enter")
+		case c == ctrlC:
+			return "", fault.Exit(128 + int(syscall.SIGINT))
+		case c == ctrlU:
+			line = line[:0]
+		case c == backspace || c == del:
+			_, size := utf8.DecodeLastRune(line)
+			line = line[:len(line)-size]
+		case c == '\r' || c == '\n' || c == ctrlD:
+			rest, _ := in.Peek(in.Buffered())
+			return string(line) + "\n" + strings.TrimSpace(string(rest)), nil
+		default:
+			line = append(line, c)
+		}
 	}
-	return secret.ReadValue(bytes.NewReader(typed))
+	return string(line), nil
 }
 
 func newSecretList() *cobra.Command {

@@ -86,7 +86,7 @@ func (s *session) handshake(ctx context.Context, conn net.Conn) (*tls.Conn, erro
 			if err != nil {
 				return nil, err
 			}
-			config := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{*leaf}}
+			config := &tls.Config{MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true, Certificates: []tls.Certificate{*leaf}}
 			for _, protocol := range []string{"h2", "http/1.1"} {
 				if slices.Contains(hello.SupportedProtos, protocol) {
 					config.NextProtos = append(config.NextProtos, protocol)
