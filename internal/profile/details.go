@@ -59,7 +59,7 @@ type State struct {
 }
 
 // File is a file that the sandbox gets a copy of, and whose changes are judged
-// key by key: first by Keep, then Hold, then Private. Any other is held back.
+// key by key: first by Hold, then Keep, then Private. Any other is held back.
 type File struct {
 	Path string `json:"path"`
 	// Login marks credentials: a refresh by another run is passed in, and
@@ -69,14 +69,19 @@ type File struct {
 	Whole bool `json:"whole"`
 	// Keep lists the keys that reach the host.
 	Keep []string `json:"keep"`
-	// Hold lists exceptions to Private.
+	// Hold lists exceptions to Keep and Private.
 	Hold []string `json:"hold"`
 	// Private lists the keys that last only between one project's sandboxes.
 	Private []string `json:"private"`
 	// Force sets dotted keys in the sandbox's copy.
 	Force map[string]any `json:"force"`
-	// InnerSandboxOff is forced too, unless the policy allows nesting.
-	InnerSandboxOff map[string]any `json:"innerSandboxOff"`
+	// InnerSandboxOff is forced too, unless the policy allows nesting: where the
+	// user set such a key, or always if the inner sandbox is on by default.
+	InnerSandboxOff       map[string]any `json:"innerSandboxOff"`
+	InnerSandboxByDefault bool           `json:"innerSandboxByDefault"`
+	// KeyEndings matches the lists in which the agent notes API keys by their
+	// last characters.
+	KeyEndings string `json:"keyEndings"`
 }
 
 // Update says how the agent is upgraded.

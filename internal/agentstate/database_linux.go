@@ -1,0 +1,117 @@
+package agentstate
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"paddock/internal/fsutil"
+)
+
+// Where SQLite's readers lock a database file, and where its header says that
+// it has a write-ahead log.
+const (
+	sharedLockStart  = 0x40000002
+	sharedLockLength = 510
+	journalModeAt    = 18
+	journalModeWAL   = 2
+)
+
+// maxDatabase bounds a new database that is copied out.
+const maxDatabase = 1 << 30
+
+// database is a SQLite file that lies among files that must not be shared. It,
+// its log and the log's index are mounted one by one, so that SQLite's own
+// locks work between sandboxes and the host.
+type database struct {
+	file   *os.File
+	locked bool
+}
+
+func (s *State) layDatabase(p *place, name string) {
+	if s.accessTo(p.path, filepath.Join(p.path, name)) != usual {
+		return
+	}
+	host := fsutil.Resolve(filepath.Join(p.host, name))
+	file, err := os.OpenFile(host, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		s.unsaved(filepath.Join(p.path, name), err)
+		return
+	}
+	d := &database{file: file}
+	s.databases = append(s.databases, d)
+	// A process that is closing the database is about to remove the log.
+	for tries := 0; !d.hold() && tries < 200; tries++ {
+		time.Sleep(10 * time.Millisecond)
+	}
+	if err := errors.Join(touch(host+"-wal"), touch(host+"-shm")); err != nil {
+		s.unsaved(filepath.Join(p.path, name), err)
+		return
+	}
+	for _, suffix := range []string{"", "-wal", "-shm"} {
+		s.mount(p, name+suffix, host+suffix, false)
+	}
+}
+
+// hold takes a reader's lock once the database has a log, and reports false if
+// another process is in the way. The last connection to close removes the log;
+// were that one on the host, the sandbox would go on writing to a deleted file.
+// Without a log, the lock would keep every writer out.
+func (d *database) hold() bool {
+	var mode [1]byte
+	if _, err := d.file.ReadAt(mode[:], journalModeAt); d.locked || err != nil || mode[0] != journalModeWAL {
+		return true
+	}
+	lock := unix.Flock_t{Type: unix.F_RDLCK, Start: sharedLockStart, Len: sharedLockLength}
+	err := unix.FcntlFlock(d.file.Fd(), unix.F_OFD_SETLK, &lock)
+	d.locked = err == nil
+	return !errors.Is(err, unix.EAGAIN)
+}
+
+// adoptDatabase copies out a database whose name was not known at the start.
+// If the host has gained one of that name since, the host's stays.
+func (s *State) adoptDatabase(p *place, root *os.Root, name string) error {
+	lock, err := fsutil.Lock(s.store.lock)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if _, err := os.Lstat(filepath.Join(p.host, name)); err == nil {
+		return nil
+	}
+	// The log goes first, so that the database is never seen without it.
+	for _, file := range []string{name + "-wal", name} {
+		if err := copyOut(root, file, p.host); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func copyOut(root *os.Root, name, dir string) error {
+	source, err := openIn(root, name)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	if info, err := source.Stat(); err != nil || info.Size() > maxDatabase {
+		return errors.Join(err, errors.New("it is too large"))
+	}
+	target, err := os.CreateTemp(dir, ".paddock-*.tmp")
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, io.LimitReader(source, maxDatabase))
+	if err = errors.Join(err, target.Sync(), target.Close()); err == nil {
+		err = os.Rename(target.Name(), filepath.Join(dir, name))
+	}
+	if err != nil {
+		_ = os.Remove(target.Name())
+	}
+	return err
+}
