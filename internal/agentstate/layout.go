@@ -201,7 +201,7 @@ func (s *State) layUnlisted(p *place, dir string) {
 		case known.folder:
 			s.layUnlisted(p, rel)
 		case listed || p.matches(s.rules.Scratch, rel) || temporary(each.Name()):
-		case access == denied || access == granted:
+		case access == denied || access == granted || filepath.Join(p.inside, rel) == s.opts.Project:
 			p.entries[rel] = entry{}
 		default:
 			s.layEntry(p, rel, access == readOnly)

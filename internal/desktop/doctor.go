@@ -69,7 +69,7 @@ func shimCheck(env userenv.Env, name string) Check {
 	if file, ok := findAlias(env, name); ok {
 		return Check{id, Fail, "the shim is shadowed by an alias in " + env.Tilde(file), "remove the alias, and put the program's folder on PATH"}
 	}
-	binary, err := stableBinary(env)
+	binary, err := StableBinary(env)
 	if text, _ := os.ReadFile(shim); err == nil && string(text) != string(shimText(binary, name)) {
 		return Check{id, Warn, "the shim starts another paddock than this one", "paddock setup"}
 	}

@@ -115,7 +115,7 @@ func (s *session) skipOn(err error, path, fix string) {
 }
 
 func (s *session) writeShims(agents []*profile.Profile) error {
-	binary, err := stableBinary(s.env)
+	binary, err := StableBinary(s.env)
 	if err != nil {
 		return err
 	}

@@ -101,9 +101,9 @@ func Confined(env userenv.Env) bool {
 	return err == nil && bytes.Equal(first, []byte(guest.Name+"\x00"))
 }
 
-// stableBinary returns a path to this binary that outlasts an upgrade: the one
+// StableBinary returns a path to this binary that outlasts an upgrade: the one
 // on PATH, which may be a link, if that leads here.
-func stableBinary(env userenv.Env) (string, error) {
+func StableBinary(env userenv.Env) (string, error) {
 	binary, err := os.Executable()
 	if err != nil {
 		return "", err

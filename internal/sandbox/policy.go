@@ -76,6 +76,7 @@ func (s *Sandbox) policyRequest() (request config.Request, err error) {
 		return request, err
 	}
 	s.layers.profile = request.Profile
+	request.Extra = slices.Concat(s.agentLayers(), request.Extra)
 	return request, nil
 }
 

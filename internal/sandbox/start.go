@@ -29,6 +29,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		s.startAgent,
 		s.startGuard,
 		s.startNetwork,
+		s.startSignIn,
 		s.startLimits,
 		s.startGrants,
 		s.startControl,
