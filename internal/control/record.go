@@ -62,7 +62,7 @@ func List(env userenv.Env) ([]Record, error) {
 	names, err := recordNames(env)
 	var records []Record
 	for _, name := range names {
-		if record, alive := read(env, name); alive {
+		if record, held := read(env, name); held && record.Version > 0 {
 			records = append(records, record)
 		}
 	}
@@ -84,8 +84,9 @@ func recordNames(env userenv.Env) ([]string, error) {
 	return names, nil
 }
 
-// read passes over a record that its supervisor has yet to write.
-func read(env userenv.Env, name string) (record Record, alive bool) {
+// read reports whether a supervisor holds name. The record has no version until
+// its sandbox is up.
+func read(env userenv.Env, name string) (record Record, held bool) {
 	f, err := os.OpenFile(filepath.Join(env.RunDir(), name+recordSuffix), os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return record, false
@@ -99,7 +100,7 @@ func read(env userenv.Env, name string) (record Record, alive bool) {
 	// A newer record may have other fields; Open refuses it by its version.
 	_ = json.NewDecoder(io.LimitReader(f, maxRecord)).Decode(&record)
 	record.Name, record.runDir = name, env.RunDir()
-	return record, record.Version > 0
+	return record, true
 }
 
 // Outside refuses to steer sandboxes from within one. It only explains: the
@@ -119,7 +120,7 @@ func Find(env userenv.Env, name, project string) (Record, error) {
 		return Record{}, err
 	}
 	if CheckName(name) == nil {
-		if record, alive := read(env, name); alive {
+		if record, held := read(env, name); held && record.Version > 0 {
 			return record, nil
 		}
 	}
@@ -150,7 +151,7 @@ func Sweep(env userenv.Env, dryRun bool) ([]string, error) {
 	names, err := recordNames(env)
 	var dead []string
 	for _, name := range names {
-		if _, alive := read(env, name); alive {
+		if _, held := read(env, name); held {
 			continue
 		}
 		if dryRun {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strconv"
 	"sync"
 	"syscall"
 
@@ -21,7 +22,7 @@ const maxCopiedInput = 8 << 20
 // A descriptor for a file of the host is more than a stream: its holder can
 // change the file's mode, cut it short, or open it anew through /proc/self/fd
 // the other way round. So the guest keeps such files, and the command gets a
-// copy or a pipe. Those also work as /dev/stdin and /dev/stdout under Landlock.
+// copy or a pipe, which also work as /dev/stdin and /dev/stdout.
 type streams struct {
 	child         [3]*os.File
 	master, slave *os.File
@@ -69,6 +70,9 @@ func (g *guest) openStreams(terminal *wire.Terminal, files []*os.File) (*streams
 			// One pipe for both keeps their order.
 			_ = file.Close()
 			s.child[i] = s.child[unix.Stdout]
+		case g.writableInside(file, info):
+			// It gives nothing away, and `grep -r x . >out` must see which file it is.
+			s.child[i] = s.lend(file)
 		default:
 			stdout = info
 			s.child[i], err = s.shieldOutput(file)
@@ -134,6 +138,23 @@ func isChannel(file *os.File, info fs.FileInfo, stream int) bool {
 	default:
 		return false
 	}
+}
+
+// writableInside reports whether commands can do as they please with file anyway.
+func (g *guest) writableInside(file *os.File, info fs.FileInfo) bool {
+	path, err := os.Readlink("/proc/self/fd/" + strconv.Itoa(int(file.Fd())))
+	if err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	var inside *os.File
+	if g.confined(func() { inside, err = os.OpenFile(path, unix.O_PATH, 0) }); err != nil {
+		return false
+	}
+	defer inside.Close()
+	var mount unix.Statfs_t
+	seen, err := inside.Stat()
+	return err == nil && os.SameFile(seen, info) &&
+		unix.Fstatfs(int(inside.Fd()), &mount) == nil && mount.Flags&(unix.ST_RDONLY|unix.ST_NOEXEC) == 0
 }
 
 func isNull(info fs.FileInfo) bool {

@@ -138,13 +138,18 @@ func (s *session) follow(ctx context.Context) (wire.Report, error) {
 				continue
 			case r.State == wire.Stopped:
 				s.stopped = true
+				// Unless the user is there to continue it, a command that stops itself
+				// must not stop its supervisor, and with it the clock of a time limit.
+				if ctx.Err() == nil && (s.stopAsked || s.relay.isRaw()) {
+					s.suspend(unix.SIGTSTP, !s.stopAsked)
+				}
 			}
 			wire.CloseAll(r.files)
 			if r.State == wire.Exited || r.State == wire.Failed {
 				return r.Report, nil
 			}
 		case signal := <-caught.signals:
-			s.forward(signal.(syscall.Signal)) //nolint:forcetypeassert // always so on Unix
+			s.forward(signal.(syscall.Signal))
 		case signal := <-blocked:
 			if !inFront(s.user.fd) && ctx.Err() == nil {
 				s.suspend(signal, true)
@@ -159,11 +164,6 @@ func (s *session) follow(ctx context.Context) (wire.Report, error) {
 			}
 			killed, overdue = true, time.After(grace)
 			s.order(wire.SignalProcess, unix.SIGKILL)
-		}
-		// Unless the user is there to continue it, a command that stops itself
-		// must not stop its supervisor, and with it the clock of a time limit.
-		if s.stopped && ctx.Err() == nil && (s.stopAsked || s.relay.isRaw()) {
-			s.suspend(unix.SIGTSTP, !s.stopAsked)
 		}
 	}
 }
@@ -190,7 +190,7 @@ func (s *session) order(verb wire.Verb, signal syscall.Signal) {
 }
 
 func (s *session) forward(signal syscall.Signal) {
-	switch signal { //nolint:exhaustive // the rest are for the command alone
+	switch signal {
 	case unix.SIGPIPE: // paddock's own
 	case unix.SIGWINCH:
 		if s.relay != nil {
@@ -202,7 +202,11 @@ func (s *session) forward(signal syscall.Signal) {
 		s.relay.resume()
 	case unix.SIGTSTP:
 		s.stopAsked = true
-		s.order(wire.SignalJob, signal)
+		if s.stopped {
+			s.suspend(signal, false)
+		} else {
+			s.order(wire.SignalJob, signal)
+		}
 	case unix.SIGINT, unix.SIGQUIT, unix.SIGHUP:
 		s.interrupted = s.interrupted || signal == unix.SIGINT
 		s.order(wire.SignalJob, signal)
