@@ -10,11 +10,9 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/cobra/doc"
 
 	"paddock/internal/cli"
 	"paddock/internal/policy"
@@ -71,28 +69,6 @@ func addCompletions(files map[string][]byte, root *cobra.Command) error {
 	files["share/zsh/site-functions/_paddock"] = zsh.Bytes()
 	files["share/fish/vendor_completions.d/paddock.fish"] = fish.Bytes()
 	return err
-}
-
-// addManuals adds a page for cmd and for each command below it.
-func addManuals(files map[string][]byte, cmd *cobra.Command) error {
-	cmd.DisableAutoGenTag = true
-	// Help is plain text, and the generator reads Markdown.
-	cmd.Long = strings.NewReplacer("<", `\<`, "*", `\*`, "_", `\_`, "~", `\~`).Replace(cmd.Long)
-	var page bytes.Buffer
-	zipped := gzip.NewWriter(&page)
-	header := &doc.GenManHeader{Section: "1", Source: "paddock", Manual: "Paddock Manual"}
-	if err := errors.Join(doc.GenMan(cmd, header, zipped), zipped.Close()); err != nil {
-		return err
-	}
-	files["share/man/man1/"+strings.ReplaceAll(cmd.CommandPath(), " ", "-")+".1.gz"] = page.Bytes()
-	for _, sub := range cmd.Commands() {
-		if sub.IsAvailableCommand() {
-			if err := addManuals(files, sub); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // writeTarball packs tree as the folder top, owned by root.
