@@ -65,6 +65,7 @@ func (m *maker) addDefaults() {
 	own(literal("/dev", Folder), fromSandbox, Step{Op: Dev}, "/dev holds only harmless devices")
 	own(literal("/run", Folder), fromSandbox, Step{Op: Scratch}, "/run is the sandbox's own")
 	m.loose[RuntimeDir(f.User.UID)] = []Step{{Op: Dir, Target: RuntimeDir(f.User.UID), Mode: 0o700}}
+	m.loose[RunDir] = []Step{{Op: Dir, Target: RunDir}}
 	m.hops = append(m.hops, f.node("/var/run").Via...)
 	if f.Bare {
 		m.grant(rule{Node: literal("/", Folder), effect: shows, text: "the whole host is readable", origin: builtIn})
@@ -87,8 +88,11 @@ func (m *maker) addDefaults() {
 	}
 	m.grant(rule{Node: literal(f.Project, Folder), effect: shows, source: fromProject, origin: builtIn,
 		text: "outside the start folder, the project is read-only"})
-	m.grant(rule{Node: literal(f.User.Dir, Folder), effect: writes, source: fromProject, origin: builtIn,
-		text: "the start folder is writable"})
+	start := rule{Node: literal(f.User.Dir, Folder), effect: writes, source: fromProject, origin: builtIn, text: "the start folder is writable"}
+	if readOnly := m.policy.Filesystem.ReadOnlyStart; readOnly.Value {
+		start.effect, start.text, start.origin = shows, "filesystem.readOnlyStart", readOnly.Origin
+	}
+	m.grant(start)
 	for _, name := range m.extras.Tools {
 		if n := f.node(name); n.Kind == Folder || n.Kind == Regular {
 			m.grant(rule{Node: n, effect: shows, tool: true, text: "toolchains that PATH leads to are read-only", origin: builtIn})
@@ -167,6 +171,7 @@ func (m *maker) addGranted(key string, list []policy.PathRule, template rule) (g
 	for _, entry := range list {
 		r := template
 		r.source, r.text, r.origin = fromPolicy, fmt.Sprintf("%s %q", key, entry.Text), entry.Origin
+		r.guess = guessKind(entry)
 		var nodes []Node
 		nodes, r.glob = m.nodes(entry)
 		if len(nodes) == 0 && r.effect == writes {
@@ -182,6 +187,21 @@ func (m *maker) addGranted(key string, list []policy.PathRule, template rule) (g
 		}
 	}
 	return granted
+}
+
+// guessKind tells a file from a folder by its name alone.
+func guessKind(entry policy.PathRule) Kind {
+	name := strings.TrimPrefix(path.Base(entry.Path), ".")
+	extension := path.Ext(name)
+	switch {
+	case strings.HasSuffix(entry.Text, "/") || strings.HasSuffix(entry.Text, "/**"):
+		return Folder
+	case extension != "" && extension != ".d" && strings.Trim(extension, ".0123456789") != "":
+		return Regular
+	case name != path.Base(entry.Path) && (strings.HasSuffix(name, "rc") || strings.HasSuffix(name, "history")):
+		return Regular
+	}
+	return Folder
 }
 
 // admit reports whether a grant can stand, and says why if it cannot.

@@ -47,6 +47,10 @@ func (p *Plan) Write(file string) policy.Decision {
 		return decision(true, s.reader)
 	case s.view == host && s.write:
 		return decision(true, s.writer)
+	case s.view == foreign && s.write && s.reader.mount.Op == File:
+		d := p.refusal(s.reader, "--allow-write", file)
+		d.Rule = "it is a copy: what is written there is thrown away at exit"
+		return d
 	case s.view == foreign && s.write && s.reader.mount.Op != Dev && s.reader.mount.Op != Proc:
 		return decision(true, s.writer)
 	case s.view == scratch && s.reader.Path == p.user.Home:

@@ -148,9 +148,11 @@ func (t *mounter) change(point string, kind Kind, later []string) {
 		if above.write && !want.write && want.view == foreign {
 			t.protect(point, kind, want)
 		}
+	case kind == Missing && above.write && !want.write && mounted:
+		t.protect(point, kind, want)
 	case kind == Missing:
-		if above.write && !want.write && mounted {
-			t.protect(point, kind, want)
+		if r := want.writer; want.write && r.Path == point && !(above.write && mounted) && !t.carry(point, r.guess, want) {
+			t.Wanted = append(t.Wanted, Wanted{Path: point, IsDir: r.guess == Folder})
 		}
 	default:
 		t.show(point, kind, want)
@@ -214,6 +216,17 @@ func (t *mounter) carry(point string, kind Kind, want state) bool {
 
 func (t *mounter) place(step Step, s state) {
 	t.makeParents(step.Target)
+	if t.top().view == host && step.Source != step.Target {
+		if n, ok := t.facts.Nodes[step.Target]; ok && n.Kind == Missing && len(n.Via) == 0 {
+			if !fsutil.Within(n.Path, t.user.Home) {
+				t.notef("%s is left out: the host has no such file to stand it over", step.Target)
+				return
+			}
+			t.Wanted = append(t.Wanted, Wanted{Path: n.Path, IsDir: step.Op != File})
+		}
+		// Only a mount can stand among the host's files.
+		step.ReadOnly = step.ReadOnly || step.Op == File
+	}
 	if above := t.top(); (above.view == host || above.view == foreign) && above.write {
 		t.pinParents(step.Target)
 	}

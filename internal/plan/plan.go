@@ -34,6 +34,9 @@ type Plan struct {
 	Guarded []Guarded
 	// Carried are the writable files that are copied into scratch space.
 	Carried []Carried
+	// Wanted are the missing paths that must be made on the host, after which the
+	// plan must be made again.
+	Wanted []Wanted
 	// Links are the host's links that are made again in scratch space.
 	Links []string
 
@@ -61,6 +64,12 @@ type Guarded struct {
 type Carried struct {
 	// Path is the file, and Name the link to it by which it was granted, or Path.
 	Path, Name string
+}
+
+// Wanted is a granted path, or a mount point, that the host lacks.
+type Wanted struct {
+	Path  string
+	IsDir bool
 }
 
 // Blank is the shape of an empty stand-in for a hidden file.

@@ -27,12 +27,12 @@ const (
 type source uint8
 
 const (
-	fromSystem    source = iota // system folders and toolchains
-	fromScratch                 // home and the temporary folders
-	fromProject                 // the project, and the extras' steps
-	fromBuiltin                 // protections that yield to a rule that names them
-	fromPolicy                  // the user
-	fromSandbox                 // what no rule changes
+	fromSystem  source = iota // system folders and toolchains
+	fromScratch               // home and the temporary folders
+	fromProject               // the project, and the extras' steps
+	fromBuiltin               // protections that yield to a rule that names them
+	fromPolicy                // the user
+	fromSandbox               // what no rule changes
 )
 
 // rule is one effect on one path that is free of links.
@@ -47,6 +47,8 @@ type rule struct {
 	glob *glob
 	// device lets device nodes be opened; tool marks a toolchain's folder.
 	device, tool bool
+	// guess is what a granted path that is missing seems meant to be.
+	guess Kind
 	// mount is the step that puts something else at a replaced path.
 	mount *Step
 }

@@ -36,7 +36,7 @@ func (h *Host) Rest(p *policy.Policy, f *plan.Facts, extras plan.Extras) (err er
 	h.lookUp(f, extras.Tools...)
 	h.lookUp(f, f.User.Get("SSH_AUTH_SOCK"))
 	for _, step := range extras.Steps {
-		if step.Op == plan.File && step.ReadOnly {
+		if !fsutil.Within(step.Target, plan.RunDir) {
 			h.lookUp(f, step.Target)
 		}
 	}

@@ -100,6 +100,7 @@ func (s *Sandbox) run() (terminal.Result, error) {
 	if err != nil {
 		result = terminal.Result{Code: fault.Code(err)}
 	}
+	s.explainFailure(result.Code)
 	s.recordExit(program, result.Code)
 	return result, err
 }
