@@ -12,17 +12,17 @@ import (
 )
 
 const (
-	answerWait   = 30 * time.Second
-	maxQuestions = 8
+	answerWait      = 30 * time.Second
+	maxQuestions    = 8
+	attendanceEvery = 500 * time.Millisecond
 )
 
 // questions are the connections that wait for the user. They are put only in
 // `paddock watch`: in the agent's terminal, the agent could fake one.
 type questions struct {
-	mu       sync.Mutex
-	open     []*question
-	asked    int
-	watchers int
+	mu    sync.Mutex
+	open  []*question
+	asked int
 }
 
 // question is shared by all connections to one host and port.
@@ -36,36 +36,52 @@ type question struct {
 
 // ask waits for the user's word on a host that the policy leaves to them.
 func (s *Sandbox) ask(ctx context.Context, host string, port int) policy.Decision {
-	q, refusal := s.grants.questions.put(host, port)
-	if q != nil {
-		// A grant may have come, and looked for questions, just before this one.
-		s.settleGranted()
-		select {
-		case <-q.settled:
-			refusal = q.outcome
-		case <-ctx.Done():
-		case <-s.ctx.Done():
-		}
+	decision := s.awaitAnswer(ctx, host, port)
+	if !decision.Allow {
+		decision.Remedy = s.Policy().DecideHost(host, port).Remedy
 	}
-	if !refusal.Allow {
-		refusal.Remedy = s.Policy().DecideHost(host, port).Remedy
-	}
-	return refusal
+	return decision
 }
 
-// put returns the question for a connection, and the refusal that it gets unless that is answered.
-func (qs *questions) put(host string, port int) (*question, policy.Decision) {
+func (s *Sandbox) awaitAnswer(ctx context.Context, host string, port int) policy.Decision {
+	unlisted := func(and string) policy.Decision { return policy.Decision{Rule: "it is unlisted, and " + and} }
+	if !watch.Attended(s.Env) {
+		return unlisted("no `paddock watch` is open to ask in")
+	}
+	questions := &s.grants.questions
+	q := questions.put(host, port)
+	if q == nil {
+		return unlisted(strconv.Itoa(maxQuestions) + " questions are waiting already")
+	}
+	// A grant may have come, and looked for questions, just before this one.
+	s.settleGranted()
+	check := time.NewTicker(attendanceEvery)
+	defer check.Stop()
+	for {
+		select {
+		case <-q.settled:
+			return q.outcome
+		case <-ctx.Done():
+			return unlisted("the connection ended before an answer came")
+		case <-s.ctx.Done():
+			return unlisted("the sandbox ended before an answer came")
+		case <-check.C:
+			if !watch.Attended(s.Env) {
+				questions.settle(q.ID, unlisted("`paddock watch` was closed without an answer"))
+			}
+		}
+	}
+}
+
+// put returns the question for a connection, or nil if too many are open.
+func (qs *questions) put(host string, port int) *question {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	ended := policy.Decision{Rule: "it ended before an answer came"}
 	if i := slices.IndexFunc(qs.open, func(q *question) bool { return q.Host == host && q.Port == port }); i >= 0 {
-		return qs.open[i], ended
+		return qs.open[i]
 	}
-	switch {
-	case qs.watchers == 0:
-		return nil, policy.Decision{Rule: "it is unlisted, and no `paddock watch` is open to ask in"}
-	case len(qs.open) >= maxQuestions:
-		return nil, policy.Decision{Rule: "it is unlisted, and " + strconv.Itoa(maxQuestions) + " questions are waiting already"}
+	if len(qs.open) >= maxQuestions {
+		return nil
 	}
 	qs.asked++
 	q := &question{settled: make(chan struct{})}
@@ -74,7 +90,7 @@ func (qs *questions) put(host string, port int) (*question, policy.Decision) {
 		qs.settle(q.ID, policy.Decision{Rule: "it is unlisted, and nobody answered in " + answerWait.String()})
 	})
 	qs.open = append(qs.open, q)
-	return q, ended
+	return q
 }
 
 // settle ends a question, and reports whether it was still open.
@@ -103,23 +119,13 @@ func (qs *questions) list() []watch.Question {
 	return list
 }
 
-// attend counts a watcher who can answer. When the last leaves, so do the questions.
-func (qs *questions) attend() (leave func()) {
-	qs.mu.Lock()
-	defer qs.mu.Unlock()
-	qs.watchers++
-	return func() {
-		qs.mu.Lock()
-		qs.watchers--
-		var abandoned []*question
-		if qs.watchers == 0 {
-			abandoned = slices.Clone(qs.open)
-		}
-		qs.mu.Unlock()
-		for _, q := range abandoned {
-			qs.settle(q.ID, policy.Decision{Rule: "it is unlisted, and `paddock watch` closed without an answer"})
-		}
+// serveAnswer reports whether the question was still open.
+func (s *Sandbox) serveAnswer(answer watch.Answer) (bool, error) {
+	outcome := policy.Decision{Allow: answer.Allow, Rule: "the user said no in `paddock watch`"}
+	if answer.Allow {
+		outcome.Rule = "the user allowed it once in `paddock watch`"
 	}
+	return s.grants.questions.settle(answer.ID, outcome), nil
 }
 
 // settleGranted answers the questions that a grant has made needless.

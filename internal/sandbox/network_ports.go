@@ -80,11 +80,24 @@ func (s *Sandbox) publish(port int) (stop func(), err error) {
 	return sync.OnceFunc(func() {
 		ports.mu.Lock()
 		defer ports.mu.Unlock()
-		if entry.users--; entry.users == 0 {
+		if entry.users--; entry.users == 0 && ports.published[port] == entry {
 			entry.stop()
 			delete(ports.published, port)
 		}
 	}), nil
+}
+
+// unpublish closes a port, whoever published it, and reports whether it was open.
+func (s *Sandbox) unpublish(port int) bool {
+	ports := &s.network.ports
+	ports.mu.Lock()
+	defer ports.mu.Unlock()
+	entry, open := ports.published[port]
+	if open {
+		entry.stop()
+		delete(ports.published, port)
+	}
+	return open
 }
 
 func cannotPublish(port int, err error) error {
