@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"paddock/test/mockmodel"
+	"paddock/internal/mockmodel"
 	"paddock/test/rig"
 )
 
