@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -225,4 +226,20 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 		return data[:limit], &fs.PathError{Op: "read", Path: path, Err: syscall.EFBIG}
 	}
 	return data, err
+}
+
+// Alternates returns the object folders that the repository borrows from.
+func (r Repo) Alternates() []string {
+	const most = 16
+	found := []string{filepath.Join(r.CommonDir, "objects")}
+	for i := 0; i < len(found); i++ {
+		data, _ := ReadFile(filepath.Join(found[i], "info/alternates"), 1<<16)
+		for line := range strings.Lines(string(data)) {
+			dir := Join(found[i], strings.TrimSuffix(line, "\n"))
+			if len(found) < most && !slices.Contains(found, dir) && filepath.Base(dir) == "objects" && IsGitDir(filepath.Dir(dir)) {
+				found = append(found, dir)
+			}
+		}
+	}
+	return found[1:]
 }

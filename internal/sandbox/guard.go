@@ -1,16 +1,27 @@
 package sandbox
 
 import (
+	"os"
+	"slices"
+
+	"github.com/bmatcuk/doublestar/v4"
+
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
 	"paddock/internal/gitrepo"
+	"paddock/internal/guard"
+	"paddock/internal/journal"
 	"paddock/internal/plan"
+	"paddock/internal/policy"
+	"paddock/internal/profile"
 	"paddock/internal/userenv"
 )
 
 type guardPart struct {
+	*guard.Guard
 	// repo is the zero value where the project is a plain folder.
-	repo gitrepo.Repo
+	repo   gitrepo.Repo
+	covers covers
 }
 
 // ProjectOf returns the repository that holds the start folder, or that folder.
@@ -32,27 +43,143 @@ func (s *Sandbox) findProject() error {
 // outerGitDir returns the project's git folder if the start folder does not hold it.
 func (s *Sandbox) outerGitDir() (string, bool) {
 	repo := s.guard.repo
-	return repo.CommonDir, repo.Top != "" && !repo.Unproven && !fsutil.Within(repo.CommonDir, s.Env.Dir) &&
+	return repo.CommonDir, repo.Top != "" && !s.Bare && !repo.Unproven && !fsutil.Within(repo.CommonDir, s.Env.Dir) &&
 		!fsutil.Within(s.Env.Home, repo.CommonDir)
 }
 
-// prepareGuard adds git's folders and the protected files to s.extras. It
-// changes nothing on the disk.
+// projectRoots returns the folders that are writable with no rule.
+func (s *Sandbox) projectRoots() []string {
+	if s.Bare {
+		return nil
+	}
+	dir, ok := s.outerGitDir()
+	switch {
+	case !ok:
+		return []string{s.Env.Dir}
+	case fsutil.Within(s.Env.Dir, dir):
+		return []string{dir}
+	}
+	return []string{s.Env.Dir, dir}
+}
+
+// prepareGuard finishes the clean-up of runs that crashed, and adds git's
+// folders and the protected files to s.extras.
 func (s *Sandbox) prepareGuard() error {
+	files := s.Policy().Filesystem
+	options := guard.Options{
+		Env: s.Env, Repo: s.guard.repo, AgentFiles: profile.ProjectFiles(),
+		AllowWrite: files.AllowWrite, AllowGitConfig: files.AllowGitConfig.Value, Report: s.reportProtected,
+	}
+	if err := guard.Recover(options); err != nil {
+		return err
+	}
+	s.guard.Guard = guard.New(options)
+	// The plan will refuse this start folder; do not walk all of it first.
+	if !s.Bare && plan.CheckStart(s.Env) != nil {
+		return nil
+	}
+	s.showGit()
+	roots := grantedFolders(files.AllowWrite)
+	if project := s.projectRoots(); s.Stage {
+		// Nothing reaches a staged folder but by `paddock apply`, which judges it.
+		roots = slices.DeleteFunc(roots, func(root string) bool {
+			return slices.ContainsFunc(project, func(staged string) bool { return fsutil.Within(root, staged) })
+		})
+	} else {
+		roots = append(roots, project...)
+	}
+	protected, err := s.guard.Add(roots...)
+	s.extras.Protected = append(s.extras.Protected, protected...)
+	return err
+}
+
+// showGit adds what git needs from outside the start folder.
+func (s *Sandbox) showGit() {
 	repo := s.guard.repo
-	if dir, ok := s.outerGitDir(); ok {
-		s.extras.Steps = append(s.extras.Steps, plan.Step{Op: plan.Bind, Source: dir, Target: dir, Why: "the project's git folder"})
+	if repo.Top == "" || s.Bare {
+		return
 	}
 	if repo.Unproven {
 		dir := s.Env.Tilde(repo.CommonDir)
-		s.notef("%s is not shown: the project points at it, but it does not point back; if it is this project's, add --allow-write %s",
-			dir, fault.ShellWord(dir))
+		if !slices.ContainsFunc(s.Policy().Filesystem.AllowWrite, func(r policy.PathRule) bool { return r.Covers(repo.CommonDir) }) {
+			s.notef("%s is not shown: the project points at it, but it does not point back; if it is this project's, add --allow-write %s",
+				dir, fault.ShellWord(dir))
+		}
+		return
 	}
-	return nil
+	if dir, ok := s.outerGitDir(); ok {
+		s.extras.Steps = append(s.extras.Steps, plan.Step{Op: plan.Bind, Source: dir, Target: dir, Why: "the project's git folder"})
+	}
+	for _, dir := range repo.Alternates() {
+		if !fsutil.Within(dir, s.Env.Dir) && !fsutil.Within(dir, repo.CommonDir) {
+			s.extras.Steps = append(s.extras.Steps, plan.Step{
+				Op: plan.Bind, Source: dir, Target: dir, ReadOnly: true, Optional: true, Why: "objects that the repository borrows",
+			})
+		}
+	}
+	if repo.FromEnv {
+		s.extras.Env["GIT_DIR"] = repo.GitDir
+		if tree := s.Env.Get("GIT_WORK_TREE"); tree != "" {
+			s.extras.Env["GIT_WORK_TREE"] = gitrepo.Join(s.Env.Dir, tree)
+		}
+	}
 }
 
-func (s *Sandbox) startGuard() error { return nil }
+// grantedFolders returns what the user's rules make writable. An agent's state
+// is looked after by its profile.
+func grantedFolders(rules []policy.PathRule) (folders []string) {
+	for _, rule := range rules {
+		if rule.Origin.Layer <= policy.LayerProfile {
+			continue
+		}
+		paths := []string{rule.Path}
+		if rule.Glob {
+			paths, _ = doublestar.FilepathGlob(rule.Path, doublestar.WithNoFollow())
+		}
+		for _, path := range paths {
+			folders = append(folders, fsutil.Resolve(path))
+		}
+	}
+	return folders
+}
+
+func (s *Sandbox) startGuard() error {
+	s.guard.covers.start(s.plan)
+	s.onClose(func() error {
+		for _, slow := range s.guard.Close() {
+			s.closeLater(slow)
+		}
+		return nil
+	})
+	err := s.guard.Start(guard.Sandbox{
+		Cover:    s.coverProtected,
+		Appeared: s.coverByRule,
+		Proc:     func() (*os.File, error) { return s.instance.OpenDir("/proc") },
+	})
+	s.watchGuarded(s.plan)
+	s.files.onChange = s.watchGuarded
+	return err
+}
 
 // guardFolder starts to guard a folder that is about to become writable, and
 // returns the protected files in it.
-func (s *Sandbox) guardFolder(string) ([]plan.Protected, error) { return nil, nil }
+func (s *Sandbox) guardFolder(dir string) ([]plan.Protected, error) { return s.guard.Add(dir) }
+
+// unguardFolder sweeps a folder that is no longer writable, and lets it go.
+func (s *Sandbox) unguardFolder(dir string) {
+	if !slices.Contains(s.projectRoots(), dir) && !slices.Contains(grantedFolders(s.guard.AllowWrite), dir) {
+		s.guard.Remove(dir)
+	}
+}
+
+// protection says why a path, which need not exist, is protected.
+func (s *Sandbox) protection(path string) (why string, ok bool) { return s.guard.Protects(path) }
+
+func (s *Sandbox) reportProtected(e guard.Event) {
+	s.warnf("%s", e.Message(s.Env))
+	detail := string(e.Action)
+	if e.Aside != "" {
+		detail += ": " + e.Aside
+	}
+	s.record(journal.Event{Kind: journal.KindProtected, Decision: journal.Deny, Target: e.Path, Rule: "protected file: " + e.Why, Detail: detail})
+}

@@ -1,0 +1,155 @@
+package guard
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// identity tells files apart. The birth time is there because inode numbers
+// are reused at once.
+type identity struct {
+	Inode uint64 `json:"inode"`
+	Born  int64  `json:"born"`
+}
+
+// state is what the disk says of a name, which is never followed.
+type state struct {
+	identity
+	changed int64
+	mode    uint32
+	links   uint32
+}
+
+func (s state) exists() bool { return s.mode != 0 }
+func (s state) isDir() bool  { return s.mode&unix.S_IFMT == unix.S_IFDIR }
+func (s state) isLink() bool { return s.mode&unix.S_IFMT == unix.S_IFLNK }
+func (s state) isFile() bool { return s.mode&unix.S_IFMT == unix.S_IFREG }
+
+func look(path string) state {
+	s, _ := lookAt(unix.AT_FDCWD, path)
+	return s
+}
+
+// lookAt takes an empty path for dir itself.
+func lookAt(dir int, path string) (state, error) {
+	const want = unix.STATX_TYPE | unix.STATX_MODE | unix.STATX_INO | unix.STATX_NLINK | unix.STATX_CTIME | unix.STATX_BTIME
+	var st unix.Statx_t
+	if err := unix.Statx(dir, path, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_EMPTY_PATH, want, &st); err != nil {
+		return state{}, err
+	}
+	nanos := func(t unix.StatxTimestamp) int64 { return t.Sec*int64(time.Second) + int64(t.Nsec) }
+	s := state{identity: identity{Inode: st.Ino}, changed: nanos(st.Ctime), mode: uint32(st.Mode), links: st.Nlink}
+	if st.Mask&unix.STATX_BTIME != 0 {
+		s.Born = nanos(st.Btime)
+	}
+	return s, nil
+}
+
+// openAt opens a path in which no part may be a link.
+func openAt(dir int, path string, flags int) (int, error) {
+	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_SYMLINKS} //nolint:gosec // flags are not negative
+	for {
+		if fd, err := unix.Openat2(dir, path, &how); !errors.Is(err, unix.EINTR) {
+			return fd, err
+		}
+	}
+}
+
+func open(path string, flags int) (*os.File, error) {
+	fd, err := openAt(unix.AT_FDCWD, path, flags)
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
+
+// list returns a folder's entries, or none if it cannot be read.
+func list(dir string) []os.DirEntry {
+	f, err := open(dir, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	entries, _ := f.ReadDir(-1)
+	return entries
+}
+
+// version is a file's content, or a link's text, at one moment.
+type version struct {
+	state
+	content []byte
+	// whole is false if content is not all of it.
+	whole bool
+	// shared is set unless the kernel vouches that nothing else could write it.
+	shared bool
+}
+
+func read(path string, limit int64) version {
+	v := version{state: look(path)}
+	if v.isLink() {
+		target, err := os.Readlink(path)
+		v.content, v.whole = []byte(target), err == nil
+	}
+	if !v.isFile() {
+		return v
+	}
+	fd, err := openAt(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
+	if err != nil {
+		return v
+	}
+	f := os.NewFile(uintptr(fd), path)
+	defer f.Close()
+	if v.state, _ = lookAt(fd, ""); !v.isFile() {
+		return v
+	}
+	// A read lease is refused while the file is open for writing anywhere.
+	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
+	if err == nil {
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
+	}
+	v.shared = errors.Is(err, unix.EAGAIN) || v.links > 1
+	v.content, err = io.ReadAll(io.LimitReader(f, limit+1))
+	v.whole = err == nil && int64(len(v.content)) <= limit
+	return v
+}
+
+// keys lends the owner's permissions to folders that a sandbox took them from,
+// since it could give them back whenever it liked.
+type keys struct{ undo []func() }
+
+// unlock reports whether it changed the mode of dir or of a folder above it.
+func (k *keys) unlock(dir string, bits uint32) bool {
+	f, err := open(dir, unix.O_PATH|unix.O_DIRECTORY)
+	if errors.Is(err, unix.EACCES) && k.unlock(filepath.Dir(dir), unix.S_IXUSR) {
+		k.unlock(dir, bits)
+		return true
+	}
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	s, err := lookAt(int(f.Fd()), "")
+	if err != nil || s.mode&bits == bits || unix.Chmod(handlePath(f), s.mode&0o7777|bits) != nil {
+		return false
+	}
+	k.undo = append(k.undo, func() {
+		if f, err := open(dir, unix.O_PATH|unix.O_DIRECTORY); err == nil {
+			_ = unix.Chmod(handlePath(f), s.mode&0o7777)
+			_ = f.Close()
+		}
+	})
+	return true
+}
+
+// relock gives the folders their modes back.
+func (k *keys) relock() {
+	for i := len(k.undo) - 1; i >= 0; i-- {
+		k.undo[i]()
+	}
+	k.undo = nil
+}

@@ -1,0 +1,231 @@
+// Package guard keeps a sandbox from leaving behind anything that the host would
+// run unread: git's hooks and configuration, editors' tasks, agents' settings.
+//
+// What exists at the start is the user's, and is listed for read-only mounts.
+// No mount can refuse a name that does not exist yet, so what appears later is
+// judged, and moved aside if it would run: when it is seen, again once all inside
+// is dead, and after a crash at the next start. Until then it is on the disk.
+package guard
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"paddock/internal/fsutil"
+	"paddock/internal/gitrepo"
+	"paddock/internal/plan"
+	"paddock/internal/policy"
+	"paddock/internal/userenv"
+)
+
+// Options is what a Guard works from.
+type Options struct {
+	Env userenv.Env
+	// Repo is the project's repository, if it has one.
+	Repo gitrepo.Repo
+	// AgentFiles are the agents' project files, as profile.ProjectFiles lists them.
+	AgentFiles []string
+	// AllowWrite frees the protected paths that it names.
+	AllowWrite     []policy.PathRule
+	AllowGitConfig bool
+	Report         func(Event)
+}
+
+// Guard looks after the writable folders of one sandbox.
+type Guard struct {
+	Options
+	names names
+	lifts []policy.PathRule
+
+	mu      sync.Mutex
+	started int64
+	trees   []*tree
+	// sites is the last survey.
+	sites map[string]site
+	// held has the sites whose content is the user's.
+	held map[string]*held
+	// expected has every site that a trusted file has named so far.
+	expected map[string]bool
+	// vouched has the files that were covered throughout, wherever they are now.
+	vouched map[identity]bool
+	// adding is the root being added, in which everything is the user's.
+	adding       string
+	soundIndexes map[string]state
+	asideDir     string
+	asideCount   int
+
+	record recordFile
+	watch  *watcher
+	// pending has the findings that wait to be acted on, and since when.
+	pending map[string]time.Time
+	notes   explainer
+}
+
+// New returns a guard with no folders.
+func New(options Options) *Guard {
+	g := &Guard{
+		Options: options, names: newNames(options.AgentFiles), started: coarseNow(),
+		held: map[string]*held{}, expected: map[string]bool{}, vouched: map[identity]bool{},
+		soundIndexes: map[string]state{}, pending: map[string]time.Time{},
+	}
+	for _, rule := range options.AllowWrite {
+		g.lift(rule)
+	}
+	return g
+}
+
+// lift notes a rule under the name that it has, and under the one it leads to.
+func (g *Guard) lift(rule policy.PathRule) {
+	if rule.Glob {
+		g.lifts = append(g.lifts, rule)
+		return
+	}
+	g.lifts = append(g.lifts,
+		policy.PathRule{Path: filepath.Join(fsutil.Resolve(filepath.Dir(rule.Path)), filepath.Base(rule.Path))},
+		policy.PathRule{Path: fsutil.Resolve(rule.Path)})
+}
+
+// Add guards folders that are about to become writable, and returns what must
+// be covered in them. Their paths must be free of links.
+func (g *Guard) Add(roots ...string) ([]plan.Protected, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var lent keys
+	defer lent.relock()
+	var covers []plan.Protected
+	for _, root := range slices.Sorted(slices.Values(roots)) {
+		if outer := g.treeOf(root); outer != nil && outer.folders[outer.rel(root)] != nil || !look(root).isDir() {
+			continue
+		}
+		t := g.newTree(root)
+		t.keys = &lent
+		t.refresh()
+		t.keys = nil
+		covers = append(covers, g.baseline(t)...)
+		if g.watch != nil {
+			g.watch.addTree(t)
+		}
+	}
+	slices.SortFunc(covers, func(a, b plan.Protected) int { return strings.Compare(a.Path, b.Path) })
+	if g.watch == nil {
+		return covers, nil
+	}
+	g.watch.follow(g)
+	return covers, g.saveRecord()
+}
+
+// Remove stops guarding a folder that was added, and is no longer writable.
+func (g *Guard) Remove(root string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if t := g.treeOf(root); t == nil || t.root != root {
+		return
+	}
+	g.sweep(atRevoke)
+	g.trees = slices.DeleteFunc(g.trees, func(t *tree) bool { return t.root == root })
+	maps.DeleteFunc(g.held, func(path string, _ *held) bool { return g.treeOf(path) == nil })
+	g.noteRecord()
+}
+
+func (g *Guard) indexDir() string { return filepath.Join(g.Env.CacheDir(), "folders") }
+
+func (g *Guard) newTree(root string) *tree {
+	own := g.Env.OwnDirs()
+	for i, dir := range own {
+		own[i] = fsutil.Resolve(dir)
+	}
+	t := &tree{root: root, names: g.names, folders: map[string]*folder{}, made: map[string]bool{}, unread: map[string]error{}}
+	// Dot folders in home are programs' state, agents' included, not projects.
+	t.skip = func(path string) bool {
+		return slices.Contains(own, path) || filepath.Dir(path) == g.Env.Home && filepath.Base(path)[0] == '.'
+	}
+	t.load(g.indexDir())
+	g.trees = append(g.trees, t)
+	return t
+}
+
+// treeOf returns the innermost tree that holds path, or nil.
+func (g *Guard) treeOf(path string) (inner *tree) {
+	for _, t := range g.trees {
+		if fsutil.Within(path, t.root) && (inner == nil || len(t.root) > len(inner.root)) {
+			inner = t
+		}
+	}
+	return inner
+}
+
+// baseline takes what is in a new tree as the user's.
+func (g *Guard) baseline(t *tree) (covers []plan.Protected) {
+	before := g.trees[:len(g.trees)-1]
+	g.adding = t.root
+	g.sites = g.survey()
+	g.adding = ""
+	for path, s := range g.sites {
+		if !fsutil.Within(path, t.root) || slices.ContainsFunc(before, func(old *tree) bool {
+			return old.folders[old.rel(filepath.Dir(path))] != nil && fsutil.Within(filepath.Dir(path), old.root)
+		}) {
+			continue
+		}
+		if s.named {
+			g.expected[path] = true
+		}
+		if !s.state.exists() || g.held[path] != nil || g.removable(t, s) {
+			continue
+		}
+		if h := g.hold(s); h.Covered {
+			covers = append(covers, plan.Protected{Path: path, Why: s.why})
+		}
+	}
+	return covers
+}
+
+// removable reports whether a site is a harmless part of a repository that a
+// sandbox or a package manager made. Covering it would keep it from being
+// deleted, so it goes on being judged as new.
+func (g *Guard) removable(t *tree, s site) bool {
+	own := s.gitDir != "" && (s.gitDir == g.Repo.GitDir || s.gitDir == g.Repo.CommonDir) || s.path == filepath.Join(g.Repo.Top, dotGit)
+	rel := t.rel(s.path)
+	return !own && s.kind.covered() && (t.made[rel] || inPackages(rel)) && len(g.judge(s, nil)) == 0
+}
+
+// trusts reports whether what is at path is the user's.
+func (g *Guard) trusts(path string) bool {
+	if g.treeOf(path) == nil || g.adding != "" && fsutil.Within(path, g.adding) {
+		return true
+	}
+	h := g.held[path]
+	return h != nil && (h.Kind == kindConfig || h.ID == look(path).identity)
+}
+
+// trustedConfig returns the entries of a configuration file as the user left it.
+func (g *Guard) trustedConfig(path string) (config gitrepo.Config) {
+	if h := g.held[path]; h != nil {
+		config, _ = gitrepo.ParseConfig(h.Content)
+	} else if g.trusts(path) {
+		config, _ = gitrepo.ReadConfig(path)
+	}
+	return config
+}
+
+// Protects says why a sandbox may not write path, which need not exist.
+func (g *Guard) Protects(path string) (why string, ok bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	t := g.treeOf(path)
+	if t == nil || g.lifted(site{path: path}) {
+		return "", false
+	}
+	for at := path; at != t.root; at = filepath.Dir(at) {
+		if s, ok := g.sites[at]; ok && s.kind.covered() && !g.lifted(s) {
+			return s.why, true
+		}
+	}
+	if found, ok := g.names.covering(t.rel(path)); ok && !g.lifted(site{path: t.abs(found.path)}) {
+		return found.why, true
+	}
+	return "", false
+}

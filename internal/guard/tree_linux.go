@@ -1,0 +1,251 @@
+package guard
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// tree knows the folders below a writable root, and which of them hold a name
+// that matters. A folder's ctime moves with its list of names, so bringing the
+// tree up to date takes one stat for each folder and none for any file.
+type tree struct {
+	root string
+	// folders is keyed by the path from root, which is itself ".".
+	folders map[string]*folder
+	// made has the harmless parts of repositories that sandboxes made here.
+	made map[string]bool
+	// unread has the folders that could not be listed, with the reason.
+	unread map[string]error
+	// unsaved is set when the stored index is out of date.
+	unsaved bool
+	// marked is set whenever a folder with marks is listed.
+	marked bool
+
+	names names
+	// skip tells the folders that are none of the guard's business.
+	skip func(path string) bool
+	// entering hears of a folder before it is listed, and found of each entry.
+	entering func(dir string)
+	found    func(path string, isDir bool)
+	// keys is nil while folders must keep their modes.
+	keys   *keys
+	buffer []byte
+}
+
+type folder struct {
+	inode uint64
+	// changed is the ctime at the last listing, or zero to force another.
+	changed int64
+	marks   []string
+}
+
+func (t *tree) abs(rel string) string { return filepath.Join(t.root, rel) }
+
+func (t *tree) rel(path string) string {
+	if path == t.root {
+		return "."
+	}
+	return strings.TrimPrefix(path[len(t.root):], "/")
+}
+
+// refresh lists again whichever folders have changed.
+func (t *tree) refresh() {
+	if t.folders["."] == nil {
+		t.folders["."] = &folder{}
+	}
+	rels := make([]string, 0, len(t.folders))
+	for rel := range t.folders {
+		rels = append(rels, rel)
+	}
+	clear(t.unread)
+	t.rescan(t.stale(rels))
+}
+
+// stale returns those of rels that differ from the disk.
+func (t *tree) stale(rels []string) []string {
+	root, err := openAt(unix.AT_FDCWD, t.root, unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return rels
+	}
+	defer unix.Close(root)
+	check := func(rels []string) (stale []string) {
+		var st unix.Stat_t
+		for _, rel := range rels {
+			f := t.folders[rel]
+			if f == nil || f.changed == 0 || unix.Fstatat(root, rel, &st, unix.AT_SYMLINK_NOFOLLOW) != nil ||
+				st.Ino != f.inode || st.Ctim.Nano() != f.changed {
+				stale = append(stale, rel)
+			}
+		}
+		return stale
+	}
+	const worthAThread = 512
+	workers := min(runtime.GOMAXPROCS(0), len(rels)/worthAThread)
+	if workers < 2 {
+		return check(rels)
+	}
+	shares := make([][]string, workers)
+	var wg sync.WaitGroup
+	for i := range shares {
+		wg.Go(func() { shares[i] = check(rels[i*len(rels)/workers : (i+1)*len(rels)/workers]) })
+	}
+	wg.Wait()
+	return slices.Concat(shares...)
+}
+
+// rescan lists the folders, and those in them that are new to the tree.
+func (t *tree) rescan(rels []string) {
+	lost := false
+	for len(rels) > 0 {
+		rel := rels[len(rels)-1]
+		rels = rels[:len(rels)-1]
+		fresh, err := t.scan(rel)
+		switch {
+		case err == nil:
+			rels = append(rels, fresh...)
+		case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP):
+			lost = lost || t.folders[rel] != nil
+			delete(t.folders, rel)
+		default:
+			t.folders[rel], t.unread[rel] = &folder{}, err
+		}
+	}
+	// A folder that became a link must take its descendants with it: they would
+	// still pass for unchanged, through the link.
+	t.unsaved = t.unsaved || lost
+	for lost {
+		lost = false
+		for rel := range t.folders {
+			if t.folders[path.Dir(rel)] == nil {
+				delete(t.folders, rel)
+				lost = true
+			}
+		}
+	}
+}
+
+// scan lists one folder, and returns the folders in it that need listing.
+func (t *tree) scan(rel string) (fresh []string, err error) {
+	dir := t.abs(rel)
+	if t.entering != nil {
+		t.entering(dir)
+	}
+	// Going through "." asks for the right to search as well as to list.
+	fd, err := openAt(unix.AT_FDCWD, dir+"/.", unix.O_RDONLY|unix.O_DIRECTORY)
+	if errors.Is(err, unix.EACCES) && t.keys != nil && t.keys.unlock(dir, unix.S_IRUSR|unix.S_IXUSR) {
+		fd, err = openAt(unix.AT_FDCWD, dir+"/.", unix.O_RDONLY|unix.O_DIRECTORY)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	var st unix.Stat_t
+	if err := unix.Fstat(fd, &st); err != nil {
+		return nil, err
+	}
+	f := &folder{inode: st.Ino, changed: settled(st.Ctim)}
+	var subs, links []string
+	err = t.entries(fd, func(entry string, kind byte) {
+		switch kind {
+		case unix.DT_DIR:
+			subs = append(subs, entry)
+		case unix.DT_LNK:
+			links = append(links, entry)
+		}
+		if t.names.marks(entry) {
+			f.marks = append(f.marks, entry)
+		}
+		if t.found != nil {
+			t.found(dir+"/"+entry, kind == unix.DT_DIR)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if inGitDir(dir) {
+		// Only these lead to more git folders; the rest is objects and refs.
+		if filepath.Base(dir) == dotGit || slices.Contains(f.marks, head) && slices.Contains(subs, "objects") {
+			subs = slices.DeleteFunc(subs, func(sub string) bool { return sub != "modules" && sub != "worktrees" })
+		} else {
+			f.marks = append(f.marks, links...)
+		}
+	}
+	t.marked = t.marked || len(f.marks) > 0
+	old := t.folders[rel]
+	t.unsaved = t.unsaved || old == nil || old.changed != f.changed
+	t.folders[rel] = f
+	delete(t.unread, rel)
+	for _, sub := range subs {
+		if child := path.Join(rel, sub); t.folders[child] == nil && !t.skip(t.abs(child)) {
+			fresh = append(fresh, child)
+		}
+	}
+	return fresh, nil
+}
+
+// forget drops a folder and all below it, so that it will be listed afresh.
+func (t *tree) forget(rel string) {
+	if t.folders[rel] == nil {
+		return
+	}
+	for each := range t.folders {
+		if each == rel || strings.HasPrefix(each, rel) && each[len(rel)] == '/' {
+			delete(t.folders, each)
+		}
+	}
+}
+
+func inGitDir(dir string) bool { return strings.Contains(dir+"/", "/"+dotGit+"/") }
+
+// settled returns a ctime, or zero if a change could still come and leave it as it is.
+func settled(ctime unix.Timespec) int64 {
+	tick := 20 * time.Millisecond
+	if ctime.Nsec%int64(time.Millisecond) == 0 {
+		tick = 2 * time.Second // a file system with coarse times
+	}
+	if time.Since(time.Unix(ctime.Unix())) < tick {
+		return 0
+	}
+	return ctime.Nano()
+}
+
+// entries is ReadDir without an allocation for each of a project's files.
+func (t *tree) entries(fd int, visit func(entry string, kind byte)) error {
+	const lengthAt, kindAt, nameAt = 16, 18, 19
+	if t.buffer == nil {
+		t.buffer = make([]byte, 16<<10)
+	}
+	for {
+		n, err := unix.Getdents(fd, t.buffer)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if n <= 0 {
+			return err
+		}
+		for rest := t.buffer[:n]; len(rest) > 0; rest = rest[binary.NativeEndian.Uint16(rest[lengthAt:]):] {
+			entry, kind := rest[nameAt:nameAt+bytes.IndexByte(rest[nameAt:], 0)], rest[kindAt]
+			if string(entry) == "." || string(entry) == ".." {
+				continue
+			}
+			if kind == unix.DT_UNKNOWN {
+				s, _ := lookAt(fd, string(entry))
+				kind = byte(s.mode >> 12) //nolint:gosec // the four type bits
+			}
+			if kind != unix.DT_REG || t.found != nil || t.names[string(entry)] != nil || string(entry) == dotGit ||
+				string(entry) == head || bytes.HasSuffix(entry, []byte(workspaceSuffix)) {
+				visit(string(entry), kind)
+			}
+		}
+	}
+}
