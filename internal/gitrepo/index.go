@@ -24,9 +24,28 @@ func HashSize(commonDir string) int {
 	return 20
 }
 
+// IndexEntry is one file in an index.
+type IndexEntry struct {
+	UnsafePath, ID []byte
+	// Mode and Flags are as stored.
+	Mode, Flags []byte
+}
+
+// IndexSum returns a digest of what an index stages. It leaves out the file
+// times, which any `git status` may refresh.
+func IndexSum(data []byte, hashSize int) ([]byte, error) {
+	hash := sha256.New()
+	err := WalkIndex(data, hashSize, func(e IndexEntry) {
+		for _, field := range [][]byte{e.Mode, e.ID, e.Flags, e.UnsafePath, {0}} {
+			hash.Write(field)
+		}
+	})
+	return hash.Sum(nil), err
+}
+
 // WalkIndex calls visit for each entry of an index of version 2, 3 or 4. The
-// arguments are valid only during the call.
-func WalkIndex(data []byte, hashSize int, visit func(unsafePath, id []byte)) error {
+// entry is valid only during the call.
+func WalkIndex(data []byte, hashSize int, visit func(IndexEntry)) error {
 	const (
 		headerSize, statSize = 12, 40
 		extended, lengthMask = 0x4000, 0xfff
@@ -46,6 +65,7 @@ func WalkIndex(data []byte, hashSize int, visit func(unsafePath, id []byte)) err
 		if flags&extended != 0 {
 			at += 2
 		}
+		entry := IndexEntry{Mode: rest[24:28], ID: rest[statSize : statSize+hashSize], Flags: rest[statSize+hashSize : at]}
 		kept := 0
 		if compressed {
 			dropped, size := varint(rest[at:])
@@ -59,7 +79,8 @@ func WalkIndex(data []byte, hashSize int, visit func(unsafePath, id []byte)) err
 			return errBadIndex
 		}
 		path = append(path[:kept], rest[at:at+length]...)
-		visit(path, rest[statSize:statSize+hashSize])
+		entry.UnsafePath = path
+		visit(entry)
 		if at += length + 1; !compressed {
 			at = (at + 7) &^ 7
 		}

@@ -58,6 +58,9 @@ func (e Event) Message(env userenv.Env) string {
 	if e.Config {
 		allow = `to allow it, set "filesystem": {"allowGitConfig": true} in your policy`
 	}
+	if strings.HasPrefix(e.Why, whyDenied) {
+		allow = "to allow it, change that rule"
+	}
 	var text string
 	switch e.Action {
 	case Moved:

@@ -107,10 +107,11 @@ func coveredEntries(g *Guard, index []byte) map[string]indexEntry {
 		}
 	}
 	entries := map[string]indexEntry{}
-	_ = gitrepo.WalkIndex(index, gitrepo.HashSize(g.Repo.CommonDir), func(path, id []byte) {
+	_ = gitrepo.WalkIndex(index, gitrepo.HashSize(g.Repo.CommonDir), func(e gitrepo.IndexEntry) {
+		path := e.UnsafePath
 		for end := len(path); end > 0; end = bytes.LastIndexByte(path[:end], '/') {
 			if h := covers[string(path[:end])]; h != nil && !escapes(path) {
-				entries[top+string(path)] = indexEntry{bytes.Clone(id), h}
+				entries[top+string(path)] = indexEntry{bytes.Clone(e.ID), h}
 			}
 		}
 	})

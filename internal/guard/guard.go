@@ -38,8 +38,11 @@ type Options struct {
 // Guard looks after the writable folders of one sandbox.
 type Guard struct {
 	Options
-	names names
-	lifts []policy.PathRule
+	names   names
+	lifts   []policy.PathRule
+	denials denials
+	// userHooks is the user's own core.hooksPath, if it is relative.
+	userHooks string
 
 	mu      sync.Mutex
 	started int64
@@ -73,20 +76,21 @@ func New(options Options) *Guard {
 		soundIndexes: map[string]state{}, pending: map[string]time.Time{},
 	}
 	for _, rule := range options.AllowWrite {
-		g.lift(rule)
+		g.lifts = append(g.lifts, underBothNames(rule)...)
 	}
 	return g
 }
 
-// lift notes a rule under the name that it has, and under the one it leads to.
-func (g *Guard) lift(rule policy.PathRule) {
-	if rule.Glob {
-		g.lifts = append(g.lifts, rule)
-		return
+// underBothNames returns a rule for the name as written and for where it leads.
+func underBothNames(rule policy.PathRule) []policy.PathRule {
+	named, target := rule, rule
+	if base := rule.Base(); !rule.Glob {
+		named.Path = filepath.Join(fsutil.Resolve(filepath.Dir(base)), filepath.Base(base))
+		target.Path = fsutil.Resolve(base)
+	} else if rest, ok := strings.CutPrefix(rule.Path, base); ok && base != "/" {
+		target.Path = policy.QuotePath(fsutil.Resolve(base)) + rest
 	}
-	g.lifts = append(g.lifts,
-		policy.PathRule{Path: filepath.Join(fsutil.Resolve(filepath.Dir(rule.Path)), filepath.Base(rule.Path))},
-		policy.PathRule{Path: fsutil.Resolve(rule.Path)})
+	return slices.Compact([]policy.PathRule{named, target})
 }
 
 // Add guards folders that are about to become writable, and returns what must
@@ -107,7 +111,7 @@ func (g *Guard) Add(roots ...string) ([]plan.Protected, error) {
 		t.keys = nil
 		covers = append(covers, g.baseline(t)...)
 		if g.watch != nil {
-			g.watch.addTree(t)
+			g.watch.addTree(t, &g.denials)
 		}
 	}
 	slices.SortFunc(covers, func(a, b plan.Protected) int { return strings.Compare(a.Path, b.Path) })

@@ -177,18 +177,22 @@ func (g *Guard) judgeIndex(s site) []finding {
 	}
 	hashSize := gitrepo.HashSize(gitrepo.Common(dir))
 	for _, file := range files {
-		data, err := gitrepo.ReadFile(file, gitrepo.MaxIndex)
-		if os.IsNotExist(err) || err == nil && len(data) == 0 {
-			continue
-		}
-		sound := err == nil
-		err = gitrepo.WalkIndex(data, hashSize, func(path, _ []byte) { sound = sound && !escapes(path) })
-		if !sound || err != nil && bytes.HasPrefix(data, []byte("DIRC")) {
+		if !soundIndex(file, hashSize) {
 			return []finding{{path: s.path, why: s.why}}
 		}
 	}
 	g.soundIndexes[s.path] = s.state
 	return nil
+}
+
+func soundIndex(file string, hashSize int) bool {
+	data, err := gitrepo.ReadFile(file, gitrepo.MaxIndex)
+	if os.IsNotExist(err) || err == nil && !bytes.HasPrefix(data, []byte("DIRC")) {
+		return true
+	}
+	sound := err == nil
+	err = gitrepo.WalkIndex(data, hashSize, func(e gitrepo.IndexEntry) { sound = sound && !escapes(e.UnsafePath) })
+	return sound && err == nil
 }
 
 func escapes(path []byte) bool {
@@ -202,6 +206,9 @@ func escapes(path []byte) bool {
 
 // lifted reports whether the user's policy frees the site.
 func (g *Guard) lifted(s site) bool {
+	if _, denied := g.denials.found[s.path]; denied {
+		return false
+	}
 	if s.kind == kindConfig && g.AllowGitConfig && s.gitDir != "" {
 		return true
 	}

@@ -20,6 +20,7 @@ const (
 	whyBare    = "it makes git take its folder for a repository, and obey the files there"
 	whyEditor  = "an editor runs what it names"
 	whyAgent   = "an agent runs what it names"
+	whyDenied  = "the policy has filesystem.denyWrite"
 	whyShell   = "a shell or the desktop runs it"
 )
 

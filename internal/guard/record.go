@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -29,13 +30,33 @@ type record struct {
 	Roots          []fsutil.Name         `json:"roots"`
 	Held           map[fsutil.Name]*held `json:"held"`
 	Expected       []fsutil.Name         `json:"expected,omitempty"`
-	Lifts          []lift                `json:"lifts,omitempty"`
+	Lifts          []Rule                `json:"lifts,omitempty"`
+	Denials        []Rule                `json:"denials,omitempty"`
+	Denied         []fsutil.Name         `json:"denied,omitempty"`
 	AllowGitConfig bool                  `json:"allowGitConfig,omitempty"`
 }
 
-type lift struct {
+// Rule is a policy.PathRule in a stored format.
+type Rule struct {
+	Text fsutil.Name `json:"text"`
 	Path fsutil.Name `json:"path"`
 	Glob bool        `json:"glob,omitempty"`
+}
+
+// StoreRules is the opposite of LoadRules.
+func StoreRules(rules []policy.PathRule) (stored []Rule) {
+	for _, rule := range rules {
+		stored = append(stored, Rule{fsutil.Name(rule.Text), fsutil.Name(rule.Path), rule.Glob})
+	}
+	return stored
+}
+
+// LoadRules returns stored rules as the policy had them, but for their origins.
+func LoadRules(stored []Rule) (rules []policy.PathRule) {
+	for _, rule := range stored {
+		rules = append(rules, policy.PathRule{Text: string(rule.Text), Path: string(rule.Path), Glob: rule.Glob})
+	}
+	return rules
 }
 
 type recordFile struct {
@@ -64,9 +85,12 @@ func (g *Guard) saveRecord() error {
 	for path := range g.expected {
 		r.Expected = append(r.Expected, fsutil.Name(path))
 	}
-	for _, rule := range g.lifts {
-		r.Lifts = append(r.Lifts, lift{fsutil.Name(rule.Path), rule.Glob})
+	r.Lifts, r.Denials = StoreRules(g.lifts), StoreRules(g.denials.rules)
+	for path := range g.denials.existing {
+		r.Denied = append(r.Denied, fsutil.Name(path))
 	}
+	slices.Sort(r.Expected)
+	slices.Sort(r.Denied)
 	line, err := json.Marshal(r)
 	if err == nil {
 		err = g.record.write(recordDir(g.Env), append(line, '\n'))
@@ -165,8 +189,10 @@ func recoverRun(options Options, file *os.File) error {
 	options.AllowWrite, options.AllowGitConfig = nil, r.AllowGitConfig
 	g := New(options)
 	g.started, g.record.file = r.Started, file
-	for _, each := range r.Lifts {
-		g.lifts = append(g.lifts, policy.PathRule{Path: string(each.Path), Glob: each.Glob})
+	g.lifts = LoadRules(r.Lifts)
+	g.denials = denials{since: r.Started, rules: LoadRules(r.Denials), existing: map[string]bool{}, found: map[string]string{}}
+	for _, path := range r.Denied {
+		g.denials.existing[string(path)] = true
 	}
 	for _, root := range r.Roots {
 		g.newTree(string(root))

@@ -40,7 +40,7 @@ func (g *Guard) Start(sandbox Sandbox) error {
 	}
 	g.watch = w
 	for _, t := range g.trees {
-		w.addTree(t)
+		w.addTree(t, &g.denials)
 	}
 	w.follow(g)
 	// The host may have saved a file since the survey, and nothing else can have.

@@ -79,6 +79,16 @@ func (g *Guard) survey() map[string]site {
 		}
 	}
 	s.commands(s.user, "")
+	if hooks := s.expand(s.user.Get("core.hookspath")); !filepath.IsAbs(hooks) {
+		g.userHooks = hooks
+	}
+	for path, why := range g.denials.found {
+		if found := look(path); found.exists() {
+			s.keep(site{path: path, kind: kindPlain, why: why, state: found})
+		} else {
+			delete(g.denials.found, path)
+		}
+	}
 	if g.treeOf(env.Home) != nil {
 		for _, file := range homeFiles {
 			s.add(site{path: filepath.Join(env.Home, file), kind: kindPlain, why: whyShell})

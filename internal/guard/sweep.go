@@ -38,6 +38,9 @@ func (g *Guard) sweep(when occasion) {
 	defer lent.relock()
 	for _, t := range g.trees {
 		t.keys = &lent
+		if t.found == nil && len(g.denials.rules) > 0 {
+			t.found = func(path string, _ bool) { g.denials.see(path) }
+		}
 		t.refresh()
 		t.keys = nil
 		for rel, err := range t.unread {
@@ -111,7 +114,7 @@ func (g *Guard) findings(s site, when occasion) []finding {
 		return nil
 	}
 	found := g.judge(s, nil)
-	if t := g.treeOf(s.path); len(found) == 0 && s.kind.covered() && !t.made[t.rel(s.path)] && !g.lifted(s) {
+	if t := g.treeOf(s.path); s.kind.covered() && s.kind != kindPlain && !t.made[t.rel(s.path)] && !g.lifted(s) {
 		t.made[t.rel(s.path)], t.unsaved = true, true
 	}
 	if len(found) > 0 && g.posesAsGitDir(s.gitDir) {

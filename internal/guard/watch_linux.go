@@ -95,11 +95,17 @@ func (w *watcher) sighted(path string) bool {
 	return ok
 }
 
-func (w *watcher) addTree(t *tree) {
+func (w *watcher) addTree(t *tree, denied *denials) {
 	w.watchClosely(t.root)
 	w.queue = append(w.queue, t.root)
 	t.entering = func(dir string) { w.add(dir, arrivals) }
-	t.found = w.listed
+	t.found = func(path string, isDir bool) {
+		if denied.see(path) {
+			t.marked = true
+		} else {
+			w.listed(path, isDir)
+		}
+	}
 }
 
 // listed passes on a name from a listing, unless that file has been passed on.
@@ -248,7 +254,11 @@ func (g *Guard) note(dir, entry string, mask uint32, busy func() bool) {
 	}
 	if mask&arrivals != 0 {
 		delete(w.passed, path)
-		w.listed(path, isDir)
+		if g.treeOf(path) != nil && g.denials.see(path) {
+			w.stirred = true
+		} else {
+			w.listed(path, isDir)
+		}
 		if isDir {
 			w.changed[path] = w.changed[path] || mask&unix.IN_MOVED_TO != 0
 		}

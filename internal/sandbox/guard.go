@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"os"
 	"slices"
 
@@ -21,7 +22,9 @@ type guardPart struct {
 	*guard.Guard
 	// repo is the zero value where the project is a plain folder.
 	repo   gitrepo.Repo
-	covers covers
+	covers coverSet
+	// started is set once the sandbox is built.
+	started bool
 }
 
 // ProjectOf returns the repository that holds the start folder, or that folder.
@@ -40,16 +43,18 @@ func (s *Sandbox) findProject() error {
 	return nil
 }
 
+func (s *Sandbox) writesProject() bool { return !s.Bare && !s.Policy().Filesystem.ReadOnlyStart.Value }
+
 // outerGitDir returns the project's git folder if the start folder does not hold it.
 func (s *Sandbox) outerGitDir() (string, bool) {
 	repo := s.guard.repo
-	return repo.CommonDir, repo.Top != "" && !s.Bare && !repo.Unproven && !fsutil.Within(repo.CommonDir, s.Env.Dir) &&
+	return repo.CommonDir, repo.Top != "" && s.writesProject() && !repo.Unproven && !fsutil.Within(repo.CommonDir, s.Env.Dir) &&
 		!fsutil.Within(s.Env.Home, repo.CommonDir)
 }
 
 // projectRoots returns the folders that are writable with no rule.
 func (s *Sandbox) projectRoots() []string {
-	if s.Bare {
+	if !s.writesProject() {
 		return nil
 	}
 	dir, ok := s.outerGitDir()
@@ -70,7 +75,7 @@ func (s *Sandbox) prepareGuard() error {
 		Env: s.Env, Repo: s.guard.repo, AgentFiles: profile.ProjectFiles(),
 		AllowWrite: files.AllowWrite, AllowGitConfig: files.AllowGitConfig.Value, Report: s.reportProtected,
 	}
-	if err := guard.Recover(options); err != nil {
+	if err := errors.Join(guard.Recover(options), s.recoverStages()); err != nil {
 		return err
 	}
 	s.guard.Guard = guard.New(options)
@@ -144,7 +149,15 @@ func grantedFolders(rules []policy.PathRule) (folders []string) {
 }
 
 func (s *Sandbox) startGuard() error {
+	s.guard.started = true
 	s.guard.covers.start(s.plan)
+	var existing []string
+	for _, guarded := range s.plan.Guarded {
+		if guarded.Kind != plan.Missing {
+			existing = append(existing, guarded.Path)
+		}
+	}
+	s.guard.Deny(s.Policy().Filesystem.DenyWrite, existing)
 	s.onClose(func() error {
 		for _, slow := range s.guard.Close() {
 			s.closeLater(slow)

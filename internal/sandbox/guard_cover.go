@@ -15,14 +15,14 @@ import (
 // making, which would leave none for the user's files.
 const maxNewCovers = 2000
 
-// covers is what has been mounted over the host's files. Only the guard's
+// coverSet is what has been mounted over the host's files. Only the guard's
 // callbacks use it, and they come one at a time.
-type covers struct {
+type coverSet struct {
 	pinned, covered map[string]bool
 	added           int
 }
 
-func (c *covers) start(p *plan.Plan) {
+func (c *coverSet) start(p *plan.Plan) {
 	c.pinned, c.covered = map[string]bool{}, map[string]bool{}
 	for _, step := range p.Covers {
 		if step.Op == plan.Pin {
