@@ -28,6 +28,7 @@ func (p *Policy) Entries() []Entry {
 	list.paths("filesystem.denyWrite", p.Filesystem.DenyWrite)
 	list.paths("filesystem.allowDevices", p.Filesystem.AllowDevices)
 	setting(&list, "filesystem.allowGitConfig", p.Filesystem.AllowGitConfig)
+	setting(&list, "filesystem.readOnlyStart", p.Filesystem.ReadOnlyStart)
 	list.network(&p.Network)
 	setting(&list, "env.pass", p.Env.Pass...)
 	for _, name := range slices.Sorted(maps.Keys(p.Env.Set)) {

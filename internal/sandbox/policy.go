@@ -126,3 +126,11 @@ func (s *Sandbox) mayBeWritable(path string) bool {
 		return fsutil.Within(path, fsutil.Resolve(rule.Base()))
 	})
 }
+
+// ReplaceHosts gives new connections a document's allowed and denied hosts, in
+// place of those of its layer.
+func (s *Sandbox) ReplaceHosts(doc *policy.Document) {
+	s.changePolicy(func(p *policy.Policy) *policy.Policy {
+		return p.WithHosts(doc.Layer, doc.Rules.Network.AllowedDomains, doc.Rules.Network.DeniedDomains)
+	})
+}
