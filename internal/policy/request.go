@@ -138,7 +138,7 @@ func (r request) anyReading(test func(method, path string) bool) bool {
 
 func (r request) pushes() bool {
 	return slices.ContainsFunc(r.services, func(service string) bool { return strings.Contains(service, "receive-pack") }) ||
-		r.anyReading(func(method, path string) bool { return forbids("* /**/git-receive-pack", method, path) })
+		r.anyReading(func(method, path string) bool { return forbids("* /**/git-receive-pack/**", method, path) })
 }
 
 func fetches(method, path string) bool {
