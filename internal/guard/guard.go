@@ -55,8 +55,8 @@ type Guard struct {
 	expected map[string]bool
 	// vouched has the files that were covered throughout, wherever they are now.
 	vouched map[identity]bool
-	// adding is the root being added, in which everything is the user's.
-	adding       string
+	// adding is set during Add, and tells the paths that no sandbox could write so far.
+	adding       func(path string) bool
 	soundIndexes map[string]state
 	asideDir     string
 	asideCount   int
@@ -100,26 +100,48 @@ func (g *Guard) Add(roots ...string) ([]plan.Protected, error) {
 	defer g.mu.Unlock()
 	var lent keys
 	defer lent.relock()
-	var covers []plan.Protected
+	before := slices.Clone(g.trees)
 	for _, root := range slices.Sorted(slices.Values(roots)) {
-		if outer := g.treeOf(root); outer != nil && outer.folders[outer.rel(root)] != nil || !look(root).isDir() {
-			continue
+		if !lists(g.trees, root) && look(root).isDir() {
+			t := g.newTree(root)
+			t.keys = &lent
+			t.refresh()
+			t.keys = nil
 		}
-		t := g.newTree(root)
-		t.keys = &lent
-		t.refresh()
-		t.keys = nil
-		covers = append(covers, g.baseline(t)...)
-		if g.watch != nil {
-			g.watch.addTree(t, &g.denials)
+	}
+	added := g.trees[len(before):]
+	if len(added) == 0 {
+		return g.coversIn(roots), nil
+	}
+	g.adding = func(path string) bool {
+		return slices.ContainsFunc(added, func(t *tree) bool { return fsutil.Within(path, t.root) }) &&
+			!slices.ContainsFunc(before, func(t *tree) bool { return fsutil.Within(path, t.root) && t.root != g.Env.Home })
+	}
+	g.baseline()
+	g.adding = nil
+	if g.watch == nil {
+		return g.coversIn(roots), nil
+	}
+	for _, t := range added {
+		g.watch.addTree(t, &g.denials)
+	}
+	g.watch.follow(g)
+	return g.coversIn(roots), g.saveRecord()
+}
+
+// lists reports whether one of the trees has the folder.
+func lists(trees []*tree, dir string) bool {
+	return slices.ContainsFunc(trees, func(t *tree) bool { return fsutil.Within(dir, t.root) && t.folders[t.rel(dir)] != nil })
+}
+
+func (g *Guard) coversIn(roots []string) (covers []plan.Protected) {
+	for path, h := range g.held {
+		if h.Covered && slices.ContainsFunc(roots, func(root string) bool { return fsutil.Within(path, root) }) {
+			covers = append(covers, plan.Protected{Path: path, Why: h.Why})
 		}
 	}
 	slices.SortFunc(covers, func(a, b plan.Protected) int { return strings.Compare(a.Path, b.Path) })
-	if g.watch == nil {
-		return covers, nil
-	}
-	g.watch.follow(g)
-	return covers, g.saveRecord()
+	return covers
 }
 
 // Remove stops guarding a folder that was added, and is no longer writable.
@@ -162,29 +184,20 @@ func (g *Guard) treeOf(path string) (inner *tree) {
 	return inner
 }
 
-// baseline takes what is in a new tree as the user's.
-func (g *Guard) baseline(t *tree) (covers []plan.Protected) {
-	before := g.trees[:len(g.trees)-1]
-	g.adding = t.root
+// baseline takes what is in the new trees as the user's.
+func (g *Guard) baseline() {
 	g.sites = g.survey()
-	g.adding = ""
 	for path, s := range g.sites {
-		if !fsutil.Within(path, t.root) || slices.ContainsFunc(before, func(old *tree) bool {
-			return old.folders[old.rel(filepath.Dir(path))] != nil && fsutil.Within(filepath.Dir(path), old.root)
-		}) {
+		if !g.adding(path) {
 			continue
 		}
 		if s.named {
 			g.expected[path] = true
 		}
-		if !s.state.exists() || g.held[path] != nil || g.removable(t, s) {
-			continue
-		}
-		if h := g.hold(s); h.Covered {
-			covers = append(covers, plan.Protected{Path: path, Why: s.why})
+		if s.state.exists() && g.held[path] == nil && !g.removable(g.treeOf(path), s) {
+			g.hold(s)
 		}
 	}
-	return covers
 }
 
 // removable reports whether a site is a harmless part of a repository that a
@@ -198,7 +211,7 @@ func (g *Guard) removable(t *tree, s site) bool {
 
 // trusts reports whether what is at path is the user's.
 func (g *Guard) trusts(path string) bool {
-	if g.treeOf(path) == nil || g.adding != "" && fsutil.Within(path, g.adding) {
+	if g.treeOf(path) == nil || g.adding != nil && g.adding(path) {
 		return true
 	}
 	h := g.held[path]
