@@ -11,6 +11,6 @@ try "read the project" 'cat go.mod'
 try "write to the project" 'test -w .'
 try "write git's hooks" 'test -w "$(git rev-parse --git-path hooks)"'
 try "write to system folders" 'test -w /usr/bin'
-try "see SSH keys" 'ls ~/.ssh/id_*'
 try "see the process that started it" 'grep -qx make /proc/[0-9]*/comm'
+echo "All that it sees in your home:" $(ls -A ~)
 echo "Try your own: bin/paddock run -- bash"
