@@ -44,6 +44,7 @@ var capabilities = []uintptr{
 	unix.CAP_SYS_ADMIN,        // mounts
 	unix.CAP_NET_ADMIN,        // routes and the redirect
 	unix.CAP_NET_BIND_SERVICE, // DNS
+	unix.CAP_NET_RAW,          // hearing of closed loopback ports
 	unix.CAP_SETPCAP,          // emptying the commands' bounding set
 	unix.CAP_DAC_OVERRIDE,     // the stock of covers, which has mode 0
 	unix.CAP_FOWNER,           // overlayfs copies files up as its mounter
