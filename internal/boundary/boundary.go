@@ -59,3 +59,9 @@ type Instance interface {
 	// Done is closed when the sandbox has ended, for whatever reason.
 	Done() <-chan struct{}
 }
+
+// Observer is an Instance that can tell which paths its commands name.
+type Observer interface {
+	// Observe returns the listener for observe.Serve. Call it once, before any command.
+	Observe() (*os.File, error)
+}

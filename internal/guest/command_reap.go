@@ -14,6 +14,9 @@ import (
 
 // commands is the guest's table of running commands. Its zero value is ready.
 type commands struct {
+	// most, unless zero, bounds the processes and threads of all commands together.
+	most int
+
 	// mu is held from a fork until the child is in jobs, so that no exit is missed.
 	mu     sync.Mutex
 	jobs   map[int]*job

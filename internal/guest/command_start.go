@@ -23,6 +23,7 @@ const (
 
 // start runs on the confined thread, whose confinement the command inherits.
 func (c *commands) start(command *wire.Command, stdio *streams) (*job, *startError) {
+	command.Inherited.Limits = withMostProcesses(command.Inherited.Limits, c.most)
 	child, failure := prepareChild(command, stdio)
 	if failure != nil {
 		return nil, failure

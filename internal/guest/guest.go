@@ -111,7 +111,7 @@ func (g *guest) build(layout plan.Layout, features plan.Features) error {
 	if err := root.Enter(); err != nil {
 		return err
 	}
-	g.root = root
+	g.root, g.commands.most = root, layout.Confinement.Processes
 	if layout.Hostname != "" {
 		if err := unix.Sethostname([]byte(layout.Hostname)); err != nil {
 			return fmt.Errorf("set the host name: %w", err)

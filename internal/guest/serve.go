@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"paddock/internal/observe"
 	"paddock/internal/plan"
 	"paddock/internal/wire"
 )
@@ -100,6 +101,11 @@ func (g *guest) handleBuilt(request wire.Request, given []*os.File) ([]*os.File,
 		return nil, g.root.Withdraw(request.Path)
 	case request.Op == wire.OpOpenDir:
 		return asFiles(g.root.OpenDir(request.Path))
+	case request.Op == wire.OpObserve:
+		var fd int
+		var err error
+		g.confined(func() { fd, err = observe.Install() })
+		return asFiles(fd, err)
 	case request.Op == wire.OpListen:
 		return g.listen(request.Network, request.Path)
 	case request.Op == wire.OpCommand && len(given) == 1:

@@ -97,6 +97,11 @@ func (p *Plan) Sensitive(file string) bool {
 	})
 }
 
+// IsTool reports whether a path belongs to a toolchain that PATH leads to.
+func (p *Plan) IsTool(file string) bool {
+	return slices.ContainsFunc(p.rules.over(file, false), func(r *rule) bool { return r.tool })
+}
+
 // Follows reports whether the host's link at a path is there inside too.
 func (p *Plan) Follows(link string) bool {
 	return slices.Contains(p.Links, link) || p.state(link).view == host

@@ -182,6 +182,9 @@ func EnvRoots(p *policy.Policy, f *Facts) []string {
 				if n.Kind == Folder && n.Path != "/" {
 					roots = append(roots, n.Path)
 				}
+				if n.Path != f.User.Home && fsutil.Within(f.User.Home, n.Path) {
+					roots = append(roots, f.User.Home)
+				}
 			}
 		}
 	}

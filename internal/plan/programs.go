@@ -8,6 +8,7 @@ import (
 // addPrograms adds denyExec and allowExec.
 func (m *maker) addPrograms() {
 	process := m.policy.Process
+	m.Confinement.Processes = m.policy.Limits.PIDs.Value
 	for _, entry := range process.DenyExec {
 		r := rule{effect: hides, source: fromSandbox, text: fmt.Sprintf("process.denyExec %q", entry.Value), origin: entry.Origin}
 		for _, r.Node = range m.facts.Programs[entry.Value] {

@@ -70,6 +70,8 @@ type Confinement struct {
 	// Nested allows new user namespaces, and drops Landlock's file rules, under
 	// which nothing can mount.
 	Nested bool
+	// Processes, unless zero, is the most processes and threads that may run.
+	Processes int
 }
 
 // Layout is all that a boundary needs in order to build a sandbox. The root

@@ -38,6 +38,9 @@ func (s *Sandbox) showPath(rule policy.PathRule, write bool) (undo func() error,
 	withdraw := func() error {
 		s.files.shown = slices.DeleteFunc(s.files.shown, func(other *shownPath) bool { return other == grant })
 		err := s.remount(nil)
+		if write {
+			s.unguardFolder(rule.Path)
+		}
 		return err
 	}
 	s.files.shown = append(s.files.shown, grant)

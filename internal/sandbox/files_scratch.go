@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"paddock/internal/fault"
+	"paddock/internal/fsutil"
 	"paddock/internal/plan"
 	"paddock/internal/policy"
 )
@@ -87,6 +88,10 @@ func (s *Sandbox) nameScratch(home *os.Root) {
 		list += fmt.Sprintf(" and %d more", len(lost)-mostNamed)
 	}
 	s.notef("written to scratch space and not kept: %s (to keep one: --allow-write %s)", list, fault.ShellWord(policy.QuotePath(lost[0])))
+}
+
+func (s *Sandbox) isScratchNoise(file string) bool {
+	return slices.ContainsFunc(scratchNoise, func(noise string) bool { return fsutil.Within(file, path.Join(s.Env.Home, noise)) })
 }
 
 func leadsToNoise(dir string) bool {

@@ -107,6 +107,7 @@ func (s *Sandbox) run() (terminal.Result, error) {
 
 // limitReached returns the failure that ended the sandbox, if one has.
 func (s *Sandbox) limitReached() error {
+	s.checkLimits()
 	cause := context.Cause(s.ctx)
 	if _, ok := errors.AsType[*fault.Error](cause); ok {
 		return cause

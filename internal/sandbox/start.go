@@ -21,7 +21,6 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		s.prepareSecrets,
 		s.prepareAgent,
 		s.prepareStage,
-		s.prepareLimits,
 		s.prepareNetwork,
 		s.makePlan,
 		s.build,

@@ -121,6 +121,10 @@ func (s *Sandbox) answer(q Question) Answer {
 		d, a.Private = p.Read(file), p.Private(file)
 	case "write":
 		d = p.Write(file)
+		if why, ok := s.protection(file); ok && d.Allow {
+			d = policy.Decision{Rule: "protected: " + why,
+				Remedy: "paddock run --allow-write " + fault.ShellWord(policy.QuotePath(s.Env.Tilde(file))) + " …"}
+		}
 	case "exec":
 		d = p.Exec(file)
 	default:

@@ -18,6 +18,7 @@ func (s *Sandbox) explainFailure(code int) {
 	if code == 0 || code > firstSignal || s.Bare || s.ctx.Err() != nil {
 		return
 	}
+	s.explainLimits()
 	words := strings.FieldsFunc(strings.Join(s.Command, " "), func(r rune) bool { return strings.ContainsRune(" \t\n\"'`;|&<>()=,\\", r) })
 	host, named := probe.NewHost(), 0
 	for _, word := range words[:min(len(words), mostWords)] {

@@ -10,19 +10,23 @@ type manager struct {
 	program string
 	// also are the files in home that choose its versions.
 	also []string
+	// versions are patterns for its installations of Node, where npm keeps tokens.
+	versions []string
 	// rehash is a script that takes a lock in the folder and rewrites its shims.
 	rehash string
 }
 
 var managers = []manager{
-	{dirs: []string{".nvm", ".config/nvm"}, variable: "NVM_DIR", also: []string{".nvmrc"}},
-	{dirs: []string{".local/share/fnm", ".fnm"}, variable: "FNM_DIR"},
+	{dirs: []string{".nvm", ".config/nvm"}, variable: "NVM_DIR", also: []string{".nvmrc"}, versions: []string{"versions/node/*"}},
+	{dirs: []string{".local/share/fnm", ".fnm"}, variable: "FNM_DIR", versions: []string{"node-versions/*/installation"}},
 	{dirs: []string{".volta"}, variable: "VOLTA_HOME"},
 	{dirs: []string{".nodenv"}, variable: "NODENV_ROOT", program: "nodenv", also: []string{".node-version"}, rehash: "libexec/nodenv-rehash"},
 	{dirs: []string{".bun/bin"}, also: []string{".bun/install/global"}},
 	{dirs: []string{".local/share/pnpm"}, variable: "PNPM_HOME"},
-	{dirs: []string{".local/share/mise"}, variable: "MISE_DATA_DIR", program: "mise", also: []string{".tool-versions", ".local/state/mise/trusted-configs"}},
-	{dirs: []string{".asdf"}, variable: "ASDF_DATA_DIR", program: "asdf", also: []string{".tool-versions", ".asdfrc"}},
+	{dirs: []string{".local/share/mise"}, variable: "MISE_DATA_DIR", program: "mise", versions: []string{"installs/node/*"},
+		also: []string{".tool-versions", ".local/state/mise/trusted-configs"}},
+	{dirs: []string{".asdf"}, variable: "ASDF_DATA_DIR", program: "asdf", also: []string{".tool-versions", ".asdfrc"},
+		versions: []string{"installs/nodejs/*"}},
 	{dirs: []string{".pyenv"}, variable: "PYENV_ROOT", program: "pyenv", also: []string{".python-version"}, rehash: "libexec/pyenv-rehash"},
 	{dirs: []string{".local/share/uv/python"}, variable: "UV_PYTHON_INSTALL_DIR", program: "uv"},
 	{dirs: []string{".local/share/uv/tools"}},

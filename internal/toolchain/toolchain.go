@@ -9,11 +9,13 @@ import (
 	"bytes"
 	"fmt"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"paddock/internal/fsutil"
 	"paddock/internal/plan"
+	"paddock/internal/policy"
 	"paddock/internal/probe"
 	"paddock/internal/userenv"
 )
@@ -140,10 +142,14 @@ func (f *finder) show(name string) {
 	}
 	if !covered && n.Kind == plan.Folder {
 		f.whole = append(f.whole, n.Path)
-		for _, credential := range prefixCredentials {
-			if file := path.Join(n.Path, credential); f.host.Is(file, plan.Regular) && !f.host.Runnable(f.host.Node(file)) {
-				f.Credentials = append(f.Credentials, file)
-			}
+		f.hideCredentials(n.Path)
+	}
+}
+
+func (f *finder) hideCredentials(prefix string) {
+	for _, credential := range prefixCredentials {
+		if n := f.host.Node(path.Join(prefix, credential)); n.Kind == plan.Regular && !f.host.Runnable(n) {
+			f.Credentials = append(f.Credentials, n.Name)
 		}
 	}
 }
@@ -171,6 +177,12 @@ func (f *finder) manager(root string, m *manager) {
 	if script := f.host.Node(path.Join(root, m.rehash)); script.Kind == plan.Regular && !within(script.Path, f.writable) {
 		f.Steps = append(f.Steps, plan.Step{Op: plan.File, Target: script.Path, Data: []byte("#!/bin/sh\n"), Mode: 0o755, ReadOnly: true,
 			Why: "shims cannot be rewritten from inside"})
+	}
+	for _, pattern := range m.versions {
+		versions, _ := filepath.Glob(path.Join(policy.QuotePath(root), pattern))
+		for _, version := range versions {
+			f.hideCredentials(version)
+		}
 	}
 	if m.program == "mise" {
 		f.miseSettings()
@@ -206,10 +218,11 @@ func (f *finder) programDir(name string) {
 // surroundings shows what the programs in dir load, and reports whether dir is
 // part of an installation.
 func (f *finder) surroundings(dir string) bool {
+	parent := path.Dir(dir)
 	if f.managed(dir) {
+		f.hideCredentials(parent)
 		return true
 	}
-	parent := path.Dir(dir)
 	if before, _, ok := strings.Cut(dir+"/", "/node_modules/"); ok {
 		f.show(before + "/node_modules")
 		return true

@@ -22,6 +22,8 @@ const (
 	OpKill
 	// OpHold carries files to keep until the end, and has no reply.
 	OpHold
+	// OpObserve is answered with the listener of observe.Install.
+	OpObserve
 )
 
 // Request is one message to the guest.

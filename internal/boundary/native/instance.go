@@ -110,6 +110,9 @@ func (in *instance) OpenDir(path string) (*os.File, error) {
 	return in.fetch(wire.Request{Op: wire.OpOpenDir, Path: path})
 }
 
+// Observe implements boundary.Observer.
+func (in *instance) Observe() (*os.File, error) { return in.fetch(wire.Request{Op: wire.OpObserve}) }
+
 func (in *instance) Listen(network, address string) (net.Listener, error) {
 	socket, err := in.fetch(wire.Request{Op: wire.OpListen, Network: network, Path: address})
 	if err != nil {
