@@ -26,7 +26,8 @@ type contender struct {
 	slow bool
 }
 
-const slowRounds = 5
+// slowRounds are spread evenly among the rest.
+const slowRounds = 3
 
 // target judges a figure, given the base's.
 type target struct {
@@ -62,7 +63,7 @@ func medians(contenders []contender, rounds int) []float64 {
 	for round := range rounds {
 		for turn := range contenders {
 			i := (round + turn) % len(contenders)
-			if !contenders[i].slow || round%max(1, rounds/slowRounds) == 0 {
+			if !contenders[i].slow || round*slowRounds%rounds < slowRounds {
 				samples[i] = append(samples[i], contenders[i].sample())
 			}
 		}

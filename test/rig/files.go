@@ -208,14 +208,18 @@ func SharedDir(t TB) string {
 func (m *Machine) Tree(dir string, files int) string {
 	m.t.Helper()
 	dir = m.Mkdir(dir)
-	// Making them as the user saves a second pass to give them away.
-	m.Exec("python3", "-c", `
+	// Making them as the user saves a second pass to give them away. Each batch
+	// has its own Patience, which a busy disk needs.
+	const batch = 25_000
+	for first := 0; first < files; first += batch {
+		m.Exec("python3", "-c", `
 import os, sys
-for n in range(int(sys.argv[2])):
+for n in range(int(sys.argv[2]), int(sys.argv[3])):
     folder = f"{sys.argv[1]}/d{n // 10000}/d{n // 100 % 100}/d{n // 10 % 10}"
     if n % 10 == 0:
         os.makedirs(folder)
     os.mknod(f"{folder}/f{n % 10}.c", 0o644)
-`, dir, strconv.Itoa(files)).OK()
+`, dir, strconv.Itoa(first), strconv.Itoa(min(first+batch, files))).OK()
+	}
 	return dir
 }
