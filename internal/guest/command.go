@@ -1,3 +1,5 @@
+//go:build linux
+
 package guest
 
 import (
@@ -73,12 +75,12 @@ func (g *guest) serveCommand(conn *wire.Conn) {
 		_ = conn.Send(failure.report())
 		return
 	}
-	j.follow(conn, stdio)
+	j.follow(conn, stdio, g.commands.unreported.Done)
 }
 
 // follow carries out orders and reports on the job, until both it and the
 // channel have ended.
-func (j *job) follow(conn *wire.Conn, stdio *streams) {
+func (j *job) follow(conn *wire.Conn, stdio *streams, reported func()) {
 	orders := make(chan wire.Order)
 	go receiveOrders(conn, orders)
 	var overdue <-chan time.Time
@@ -105,9 +107,9 @@ func (j *job) follow(conn *wire.Conn, stdio *streams) {
 				j.signalGroup(j.lastSignal)
 			}
 			_ = conn.Send(wire.Report{State: wire.Exited, Status: status, Errno: errnoOf(stdio.settle())})
-			if orders != nil {
-				for range orders { //nolint:revive // the host may still hand the terminal back
-				}
+			reported()
+			for open := orders != nil; open; {
+				_, open = <-orders // the host may still hand the terminal back
 			}
 			return
 		}

@@ -1,3 +1,5 @@
+//go:build linux
+
 package guest
 
 import (
@@ -23,6 +25,9 @@ const (
 	sigsetSize  = signalCount / 8
 	// childStopped is CLD_STOPPED, in the code of a siginfo.
 	childStopped = 5
+	// borrowMemory makes a child that goes straight to exec. Copying the memory
+	// would cost more than all the rest of `paddock exec`.
+	borrowMemory = unix.CLONE_VM | unix.CLONE_VFORK | uintptr(unix.SIGCHLD)
 )
 
 // childSetup is everything that the child needs, made ready before the fork.
@@ -45,41 +50,76 @@ type childSetup struct {
 	record [2]int32
 	action struct{ handler, flags, restorer, mask uint64 }
 	info   unix.Siginfo
-	mask   uint64
 }
 
-// fork returns the command's process id or, with a terminal, its session leader's.
+// clone is the system call, which returns a process id, zero or a negative errno.
+// It keeps nothing on the stack, which the child may share.
+func clone(flags uintptr) (result int)
+
+// fork returns the command's process id or, with a terminal, its session
+// leader's. The calling goroutine must be locked to its thread.
+func (c *childSetup) fork() (int, error) {
+	// No handler of Go's may run in the child.
+	all, previous := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, unix.Sigset_t{}
+	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &all, &previous); err != nil {
+		return 0, err
+	}
+	flags := uintptr(unix.SIGCHLD)
+	if !c.hasTerminal {
+		flags = borrowMemory
+	}
+	result := c.split(flags)
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &previous, nil) // as it worked above
+	if result < 0 {
+		return 0, syscall.Errno(-result)
+	}
+	return result, nil
+}
+
+// split returns only in the parent, and at once: the child may have overwritten
+// anything in this frame.
 //
 //go:nosplit
+//go:noinline
 //go:norace
-func (c *childSetup) fork() (uintptr, syscall.Errno) {
-	// No handler of Go's may run in the child.
-	all := ^uint64(0)
-	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK,
-		uintptr(unsafe.Pointer(&all)), uintptr(unsafe.Pointer(&c.mask)), sigsetSize, 0, 0)
-	pid, _, errno := syscall.RawSyscall6(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0, 0, 0)
-	if errno == 0 && pid == 0 {
-		if c.hasTerminal {
-			c.leadSession()
-		}
+func (c *childSetup) split(flags uintptr) int {
+	if result := clone(flags); result != 0 {
+		return result
+	}
+	if c.hasTerminal {
+		c.leadSession()
+	} else {
 		c.exec()
 	}
-	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&c.mask)), 0, sigsetSize, 0, 0)
-	return pid, errno
+	return 0
 }
 
-// leadSession takes the terminal and forks again. It returns only in the command.
+// splitAgain is split for the session leader.
+//
+//go:nosplit
+//go:noinline
+//go:norace
+func (c *childSetup) splitAgain() int {
+	if result := clone(borrowMemory); result != 0 {
+		return result
+	}
+	c.tell(0, call(unix.SYS_GETPID, 0, 0, 0))
+	c.exec()
+	return 0
+}
+
+// leadSession takes the terminal, starts the command, and exits when that does.
 //
 //go:nosplit
 //go:norace
 func (c *childSetup) leadSession() {
 	c.must(wire.StageTerminal, unix.SYS_SETSID, 0, 0, 0)
 	c.must(wire.StageTerminal, unix.SYS_IOCTL, c.terminal, unix.TIOCSCTTY, 0)
-	pid := c.must(wire.StageSetup, unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0)
-	if pid == 0 {
-		c.tell(0, call(unix.SYS_GETPID, 0, 0, 0))
-		return
+	result := c.splitAgain()
+	if result < 0 {
+		c.fail(wire.StageSetup, syscall.Errno(-result))
 	}
+	pid := uintptr(result)
 	// The leader never execs, so it must drop the guest's descriptors itself.
 	const terminal, stops = 0, 1
 	call(unix.SYS_DUP3, c.terminal, terminal, 0)

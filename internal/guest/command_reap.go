@@ -1,3 +1,5 @@
+//go:build linux
+
 package guest
 
 import (
@@ -21,6 +23,8 @@ type commands struct {
 	mu     sync.Mutex
 	jobs   map[int]*job
 	closed bool
+	// unreported counts the jobs whose output and exit have yet to be passed on.
+	unreported sync.WaitGroup
 
 	once   sync.Once
 	forked chan struct{}
@@ -73,6 +77,16 @@ func (g *guest) killAll() {
 	c.mu.Unlock()
 	signalAll(unix.SIGKILL)
 	c.collect()
+	// The guest may be let go next. Only a file that takes no output holds this up.
+	reported := make(chan struct{})
+	go func() {
+		c.unreported.Wait()
+		close(reported)
+	}()
+	select {
+	case <-reported:
+	case <-time.After(grace / 2):
+	}
 }
 
 // terminateAll asks every process to end, and waits a while for that.

@@ -1,3 +1,5 @@
+//go:build linux
+
 package guest
 
 import (
@@ -50,6 +52,7 @@ func (c *commands) start(command *wire.Command, stdio *streams) (*job, *startErr
 	}
 	// A successful exec closes the pipe.
 	if _, failure := readNews(news); failure != nil && !errors.Is(failure.err, io.EOF) {
+		c.unreported.Done()
 		return nil, failure
 	}
 	return j, nil
@@ -59,19 +62,18 @@ func (c *commands) start(command *wire.Command, stdio *streams) (*job, *startErr
 func (c *commands) launch(j *job, child *childSetup, news *os.File, childEnds []*os.File) *startError {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	pid, errno := uintptr(0), unix.ESHUTDOWN
+	var err error = unix.ESHUTDOWN
 	if !c.closed {
-		pid, errno = child.fork()
+		j.pid, err = child.fork()
 	}
 	wire.CloseAll(childEnds)
-	if errno != 0 {
-		return &startError{wire.StageSetup, errno}
+	if err != nil {
+		return &startError{wire.StageSetup, err}
 	}
 	select {
 	case c.births() <- struct{}{}:
 	default:
 	}
-	j.pid = int(pid)
 	if child.hasTerminal {
 		var failure *startError
 		j.leader = j.pid
@@ -83,6 +85,7 @@ func (c *commands) launch(j *job, child *childSetup, news *os.File, childEnds []
 		c.jobs = map[int]*job{}
 	}
 	c.jobs[j.pid] = j
+	c.unreported.Add(1)
 	return nil
 }
 

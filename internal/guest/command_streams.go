@@ -1,8 +1,9 @@
+//go:build linux
+
 package guest
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"strconv"
@@ -13,9 +14,6 @@ import (
 
 	"paddock/internal/wire"
 )
-
-// maxCopiedInput is the largest file on stdin that stays seekable.
-const maxCopiedInput = 8 << 20
 
 // streams is a command's stdin, stdout and stderr.
 //
@@ -127,9 +125,8 @@ func isChannel(file *os.File, info fs.FileInfo, stream int) bool {
 	fd := int(file.Fd())
 	switch info.Mode().Type() {
 	case fs.ModeNamedPipe:
-		// Relaying input would take more of it than the command reads.
 		var system unix.Statfs_t
-		return stream == unix.Stdin || unix.Fstatfs(fd, &system) == nil && system.Type == unix.PIPEFS_MAGIC
+		return stream != unix.Stdin && unix.Fstatfs(fd, &system) == nil && system.Type == unix.PIPEFS_MAGIC
 	case fs.ModeSocket:
 		domain, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_DOMAIN)
 		kind, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
@@ -142,7 +139,7 @@ func isChannel(file *os.File, info fs.FileInfo, stream int) bool {
 
 // writableInside reports whether commands can do as they please with file anyway.
 func (g *guest) writableInside(file *os.File, info fs.FileInfo) bool {
-	path, err := os.Readlink("/proc/self/fd/" + strconv.Itoa(int(file.Fd())))
+	path, err := os.Readlink(procPath(file))
 	if err != nil || !info.Mode().IsRegular() {
 		return false
 	}
@@ -157,81 +154,11 @@ func (g *guest) writableInside(file *os.File, info fs.FileInfo) bool {
 		unix.Fstatfs(int(inside.Fd()), &mount) == nil && mount.Flags&(unix.ST_RDONLY|unix.ST_NOEXEC) == 0
 }
 
+func procPath(f *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(f.Fd())) }
+
 func isNull(info fs.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	return ok && info.Mode()&fs.ModeCharDevice != 0 && stat.Rdev == unix.Mkdev(1, 3)
-}
-
-// shieldInput leaves file's offset where the command stopped reading, so that
-// `while read line; do paddock run …; done < file` loses no line.
-func (s *streams) shieldInput(file *os.File, info fs.FileInfo) (*os.File, error) {
-	start, err := file.Seek(0, io.SeekCurrent)
-	if err != nil || !info.Mode().IsRegular() {
-		return s.feed(file, nil)
-	}
-	if info.Size() == 0 || info.Size() > maxCopiedInput { // files in /proc claim to be empty
-		return s.feed(file, func(taken int64) { _, _ = file.Seek(start+taken, io.SeekStart) })
-	}
-	sealed, err := sealedCopy(io.NewSectionReader(file, 0, maxCopiedInput), start)
-	if err != nil {
-		_ = file.Close()
-		return nil, err
-	}
-	s.settlers = append(s.settlers, func() error {
-		if offset, err := sealed.Seek(0, io.SeekCurrent); err == nil && offset != start {
-			_, _ = file.Seek(offset, io.SeekStart)
-		}
-		wire.CloseAll([]*os.File{sealed, file})
-		return nil
-	})
-	return sealed, nil
-}
-
-func sealedCopy(content io.Reader, offset int64) (*os.File, error) {
-	const flags = unix.MFD_CLOEXEC | unix.MFD_ALLOW_SEALING
-	fd, err := unix.MemfdCreate("stdin", flags|unix.MFD_NOEXEC_SEAL)
-	if errors.Is(err, unix.EINVAL) { // before Linux 6.3
-		fd, err = unix.MemfdCreate("stdin", flags)
-	}
-	if err != nil {
-		return nil, err
-	}
-	sealed := os.NewFile(uintptr(fd), "stdin")
-	_, copyErr := io.Copy(sealed, content)
-	_, seekErr := sealed.Seek(offset, io.SeekStart)
-	_, sealErr := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK)
-	if err := errors.Join(copyErr, seekErr, sealErr); err != nil {
-		_ = sealed.Close()
-		return nil, err
-	}
-	return sealed, nil
-}
-
-// feed pours file into a pipe. rewind, if set, is told how much the command took.
-func (s *streams) feed(file *os.File, rewind func(taken int64)) (*os.File, error) {
-	reader, writer, err := os.Pipe()
-	if err != nil {
-		_ = file.Close()
-		return nil, err
-	}
-	poured := make(chan int64, 1)
-	go func() {
-		// Hiding the files' own methods rules out splice, whose pages would stay the file's.
-		n, _ := io.Copy(struct{ io.Writer }{writer}, struct{ io.Reader }{file})
-		_ = writer.Close()
-		poured <- n
-	}()
-	s.settlers = append(s.settlers, func() error {
-		_ = writer.Close()
-		if rewind != nil {
-			n := <-poured
-			unread, _ := unix.IoctlGetInt(int(reader.Fd()), unix.TIOCINQ)
-			rewind(max(0, n-int64(unread)))
-		}
-		wire.CloseAll([]*os.File{reader, file})
-		return nil
-	})
-	return reader, nil
 }
 
 // drain empties a pipe into a file for as long as anything writes to the pipe.
