@@ -78,7 +78,8 @@ func (r *relay) takeInput(buffer []byte, waiting time.Time) ([]byte, time.Durati
 		r.resize() // a job gets no SIGWINCH while it is behind
 		return nil, 0
 	case !r.raw && !r.asksForInput(time.Since(waiting)):
-		return nil, glance
+		// The lines of a paste follow each other closely.
+		return nil, min(max(time.Since(r.lastLine), time.Millisecond), glance)
 	}
 	n, err := unix.Read(r.user.fd, buffer)
 	if err != nil {
@@ -90,8 +91,9 @@ func (r *relay) takeInput(buffer []byte, waiting time.Time) ([]byte, time.Durati
 		return input, 0
 	}
 	if r.modes.Lflag&unix.ECHO != 0 && n > 0 {
-		r.echo = echoOf(input, r.modes)
+		r.echoes.expect(echoOf(input, r.modes))
 	}
+	r.lastLine = time.Now()
 	if byLine(modesOf(r.user.fd)) && !bytes.HasSuffix(input, []byte("\n")) {
 		input = append(input, r.modes.Cc[unix.VEOF]) // what ended this line
 	}
@@ -129,16 +131,20 @@ func (r *relay) hasReader() bool {
 }
 
 // mayBePolling reports whether a thread of pid or of its descendants is waiting
-// for descriptors. Where that cannot be told, it says yes.
+// for descriptors. On a kernel that does not tell, it says yes.
 func mayBePolling(pid string) bool {
+	if unix.Access("/proc/thread-self/wchan", unix.F_OK) != nil || unix.Access("/proc/thread-self/children", unix.F_OK) != nil {
+		return true
+	}
 	threads := 0
 	for queue := []string{pid}; len(queue) > 0; queue = queue[1:] {
 		dir := "/proc/" + queue[0] + "/task/"
 		tasks, _ := os.ReadDir(dir)
 		for _, task := range tasks {
-			where, whereErr := os.ReadFile(dir + task.Name() + "/wchan")
-			children, childrenErr := os.ReadFile(dir + task.Name() + "/children")
-			if threads++; threads > maxThreads || whereErr != nil || childrenErr != nil {
+			// A thread that has ended waits for nothing.
+			where, _ := os.ReadFile(dir + task.Name() + "/wchan")
+			children, _ := os.ReadFile(dir + task.Name() + "/children")
+			if threads++; threads > maxThreads {
 				return true
 			}
 			for _, word := range []string{"poll", "select", "io_cqring"} {
@@ -149,30 +155,5 @@ func mayBePolling(pid string) bool {
 			queue = append(queue, strings.Fields(string(children))...)
 		}
 	}
-	return threads == 0
-}
-
-// echoOf returns what a terminal in these modes shows for a line of input.
-func echoOf(line []byte, modes unix.Termios) []byte {
-	const del, caret = 0x7f, 0x40
-	var echo []byte
-	for _, b := range line {
-		switch {
-		case b == '\n' && addsReturns(modes):
-			echo = append(echo, '\r', '\n')
-		case (b < ' ' || b == del) && b != '\n' && b != '\t' && modes.Lflag&unix.ECHOCTL != 0:
-			echo = append(echo, '^', b^caret)
-		default:
-			echo = append(echo, b)
-		}
-	}
-	return echo
-}
-
-// withoutEcho cuts echo from output, and returns what of it is still to come.
-func withoutEcho(output, echo []byte) (shown, rest []byte) {
-	if len(output) < len(echo) && bytes.HasPrefix(echo, output) {
-		return nil, echo[len(output):]
-	}
-	return bytes.Replace(output, echo, nil, 1), nil
+	return false
 }

@@ -32,6 +32,7 @@ type relay struct {
 	wake                  int
 	inputDone, outputDone chan struct{}
 
+	sizing sync.Mutex
 	// showing orders output; it is taken before mu.
 	showing sync.Mutex
 	buffer  []byte
@@ -43,9 +44,9 @@ type relay struct {
 	wanted, raw, paused, finished bool
 	display                       display
 	told                          [2]bool
-	// echo is what the command's terminal will repeat of a line that the user's has shown.
-	echo        []byte
-	interrupted bool
+	echoes                        echoes
+	lastLine                      time.Time
+	interrupted                   bool
 }
 
 // startRelay takes over master, which comes from the guest.
@@ -162,8 +163,13 @@ func (r *relay) isRaw() bool {
 
 // resize makes the kernel send SIGWINCH inside if the size is new.
 func (r *relay) resize() {
-	size := r.user.size()
-	with(r.master, func(fd int) { _ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &size) })
+	r.sizing.Lock()
+	defer r.sizing.Unlock()
+	// Until the user's changes, a size that was set inside stands.
+	if size := r.user.size(); size != r.user.lastSize {
+		r.user.lastSize = size
+		with(r.master, func(fd int) { _ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &size) })
+	}
 }
 
 // pause shows what a program printed as it stopped, and gives the terminal back.
@@ -239,9 +245,7 @@ func (r *relay) showOnce(master int) (int, error) {
 	r.mu.Lock()
 	// A prompt must not show before the modes that go with it are in force.
 	r.adjust()
-	if r.echo != nil {
-		unsafeOutput, r.echo = withoutEcho(unsafeOutput, r.echo)
-	}
+	unsafeOutput = r.echoes.cut(unsafeOutput)
 	if !r.raw && addsReturns(r.modes) {
 		// The user's terminal will add them again.
 		unsafeOutput = bytes.ReplaceAll(unsafeOutput, []byte("\r\n"), []byte("\n"))

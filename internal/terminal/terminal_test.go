@@ -74,17 +74,22 @@ func TestEchoOfIsWhatTheKernelShows(t *testing.T) {
 	}
 }
 
-func TestWithoutEcho(t *testing.T) {
-	tests := []struct{ name, output, shown, rest string }{
-		{"the echo is cut once", "ab\r\nab\r\n", "ab\r\n", ""},
-		{"other output may come first", "..ab\r\n", "..", ""},
-		{"it may come in pieces", "ab", "", "\r\n"},
-		{"it is given up on if it does not come", "other", "other", ""},
+func TestEchoesAreCut(t *testing.T) {
+	tests := []struct{ name, pieces, shown string }{
+		{"each is cut once", "ab\nab\ncd\ncd\n", "ab\ncd\n"},
+		{"other output may come first", "..|..ab\n|cd\n", "...."},
+		{"one may come in pieces", "a|b\ncd|\n!", "!"},
+		{"they are given up on if they do not come", strings.Repeat(".|", maxMisses) + "ab\n", strings.Repeat(".", maxMisses) + "ab\n"},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			if shown, rest := withoutEcho([]byte(tt.output), []byte("ab\r\n")); string(shown) != tt.shown || string(rest) != tt.rest {
-				t.Errorf("got %q and %q, want %q and %q", shown, rest, tt.shown, tt.rest)
+			e := echoes{due: [][]byte{[]byte("ab\n"), []byte("cd\n")}}
+			var shown []byte
+			for piece := range strings.SplitSeq(tt.pieces, "|") {
+				shown = append(shown, e.cut([]byte(piece))...)
+			}
+			if string(shown) != tt.shown {
+				t.Errorf("shown %q, want %q", shown, tt.shown)
 			}
 		})
 	}

@@ -16,6 +16,8 @@ type userTerminal struct {
 	streams [3]bool
 	// initial are the modes that the command's terminal starts with.
 	initial unix.Termios
+	// lastSize is the size that was last passed in.
+	lastSize unix.Winsize
 }
 
 // findTerminal returns nil if no stream is a terminal. A stream on a second
@@ -69,14 +71,14 @@ func (t *userTerminal) describe() *wire.Terminal {
 	if t == nil {
 		return nil
 	}
-	t.initial = modesOf(t.fd)
+	t.initial, t.lastSize = modesOf(t.fd), t.size()
 	if !byLine(t.initial) && (!t.alone() || !inFront(t.fd)) {
 		// These modes are a pager's or the shell's line editor's.
 		t.initial.Iflag |= unix.ICRNL
 		t.initial.Oflag |= unix.OPOST
 		t.initial.Lflag |= unix.ICANON | unix.ECHO | unix.ISIG | unix.IEXTEN
 	}
-	return &wire.Terminal{Streams: t.streams, Modes: t.initial, Size: t.size()}
+	return &wire.Terminal{Streams: t.streams, Modes: t.initial, Size: t.lastSize}
 }
 
 func (t *userTerminal) size() unix.Winsize {
