@@ -143,8 +143,5 @@ func (s *Sandbox) serveExec(stream *control.Stream) error {
 		}
 	}()
 	passOn(stream, remarks, done)
-	if errors.Is(context.Cause(s.ctx), errStopped) {
-		_ = stream.Send(remark{Text: "sandbox " + s.Name + " was stopped"})
-	}
 	return s.limitReached()
 }

@@ -83,6 +83,7 @@ func (s *Sandbox) terminate() {
 
 // serveStop ends the sandbox, and tells the client what it says as it closes.
 func (s *Sandbox) serveStop(stream *control.Stream) error {
+	s.notef("sandbox %s is being stopped by `paddock stop`", s.Name)
 	remarks, leave := s.control.listen()
 	defer leave()
 	s.end(errStopped)
