@@ -112,6 +112,22 @@ func (s *Sandbox) resolveSecrets(roots func() *x509.CertPool) ([]string, error) 
 	return resolver.Credentials(), nil
 }
 
+// foreseeSecrets is the part of prepareSecrets that `why` must agree with.
+func (s *Sandbox) foreseeSecrets() error {
+	resolver := &secretref.Resolver{Env: s.Env, Writable: s.mayWrite}
+	for name, wanted := range s.Policy().Secrets {
+		if len(wanted.Hosts) > 0 && !strings.HasPrefix(wanted.From, "file:") {
+			continue
+		}
+		if stored := resolver.Foresee(name, wanted.From); len(wanted.Hosts) == 0 {
+			hosts, _ := s.defaultHosts(name, stored, wanted.Origin) // With none, none is allowed.
+			s.current.Store(s.Policy().With(policy.Grants{Hosts: hosts}))
+		}
+	}
+	s.extras.Hidden = append(s.extras.Hidden, resolver.Files()...)
+	return nil
+}
+
 // defaultHosts pins a secret whose rule names no host: to those that it was stored
 // with, or else to its provider's.
 func (s *Sandbox) defaultHosts(name string, hosts []string, origin policy.Origin) ([]policy.HostRule, error) {

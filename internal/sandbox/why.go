@@ -61,7 +61,7 @@ func Why(options Options, q Question) (Answer, error) {
 	options.Stderr = nil
 	s := newSandbox(context.Background(), options)
 	defer s.end(nil)
-	if err := s.do(s.findProject, s.loadPolicy); err != nil {
+	if err := s.do(s.findProject, s.loadPolicy, s.foreseeSecrets); err != nil {
 		return Answer{}, err
 	}
 	if q.Kind == "host" {

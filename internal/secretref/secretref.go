@@ -3,6 +3,7 @@
 package secretref
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"fmt"
@@ -71,6 +72,19 @@ func (r *Resolver) Resolve(ctx context.Context, name, from string) (Value, error
 		return Value{}, err
 	}
 	return value, nil
+}
+
+// Foresee is Resolve for a sandbox that will not start: it runs no command and
+// calls no server. It notes the secret's file, and returns the hosts stored with it.
+func (r *Resolver) Foresee(name, from string) []string {
+	switch scheme, rest, _ := strings.Cut(from, ":"); scheme {
+	case "", "store":
+		value, _ := r.fromStore(cmp.Or(rest, name))
+		return value.Hosts
+	case "file":
+		_, _ = r.fromFile(rest)
+	}
+	return nil
 }
 
 // Files lists the host's files that hold the secrets or unlock their sources.

@@ -43,7 +43,10 @@ func TestVaultNamespaceAndLease(t *testing.T) {
 			answer(w, 200, `{"lease_id": "db/1", "lease_duration": 2, "renewable": true, "data": {"user": "made-up-value", "pass": "made-up-value"}}`)
 		case "sys/leases/renew":
 			answer(w, 200, `{"lease_duration": 3600, "renewable": true}`)
-			renewed <- struct{}{}
+			select {
+			case renewed <- struct{}{}:
+			default:
+			}
 		case "sys/leases/revoke/db/1":
 			revoked.Add(1)
 		case "sys/leases/revoke":
@@ -55,6 +58,7 @@ func TestVaultNamespaceAndLease(t *testing.T) {
 		}
 	})
 	r := newResolver(t, "VAULT_ADDR="+address, "VAULT_TOKEN=made-up-token", "VAULT_NAMESPACE=team")
+	r.Warn = func(text string) { t.Log(text) }
 	for from, cause := range map[string]string{
 		"vault:a/b/app#key": "", "vault:a/b/app#other": "no field", "vault:a/b/app#list": "a list", "vault:a/b/gone#key": "no secret at",
 		"vault:db/creds/app#user": "", "vault:db/creds/app#pass": "", "vault:a/../sys#key": "not a place", "vault:a/b": "not a place",

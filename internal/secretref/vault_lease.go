@@ -62,7 +62,7 @@ func (v *vault) renew(what string, current grant, extend func(context.Context) (
 	end := time.Now().Add(time.Duration(current.Seconds) * time.Second)
 	v.renewing.Go(func() {
 		why := "it has reached its longest life"
-		for time.Now().Before(end) {
+		for first := true; first || time.Now().Before(end); first = false {
 			select {
 			case <-v.alive.Done():
 				return

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // greetingWait is how long a silent client is given before the server is asked
@@ -73,8 +75,7 @@ func sniff(in *bufio.Reader) (isHTTP, isHTTP2 bool) {
 		switch c := head[n-1]; {
 		case c == ' ' || c == '\t' || n == 1 && (c == '\r' || c == '\n'):
 			return true, string(head) == "PRI "
-		case 'a' <= c|0x20 && c|0x20 <= 'z' || c == '-' || c == '_':
-		default:
+		case !httpguts.IsTokenRune(rune(c)) || string(head) == "SSH-":
 			return false, false
 		}
 	}

@@ -59,7 +59,7 @@ func TestALateMethodFieldNeverArrivesWhole(t *testing.T) {
 	})
 	for shift := range len("&_method=PUT") {
 		body := strings.Repeat("a", 2*formPiece-shift) + "&_method=PUT"
-		if response := f.do(2, "POST", "https://ruled.test/repos/a", strings.NewReader(body)); response.StatusCode != 403 {
+		if response := f.do(2, "POST", "https://ruled.test/repos/a", strings.NewReader(body)); response.StatusCode != http.StatusForbidden {
 			t.Errorf("with %d bytes of it in the earlier piece: got %d", shift, response.StatusCode)
 		}
 	}
@@ -67,7 +67,7 @@ func TestALateMethodFieldNeverArrivesWhole(t *testing.T) {
 
 func TestNoOtherProtocolReachesAHostWithRules(t *testing.T) {
 	f := newFixture(t, rules, drain)
-	if got := raw(f.connect("ruled.test", 80), "CONNECT ruled.test:80 HTTP/1.1\r\nHost: ruled.test:80\r\n\r\n"); got.StatusCode != 403 {
+	if got := raw(f.connect("ruled.test", 80), "CONNECT ruled.test:80 HTTP/1.1\r\nHost: ruled.test:80\r\n\r\n"); got.StatusCode != http.StatusForbidden {
 		t.Errorf("CONNECT got %d", got.StatusCode)
 	}
 	for _, conn := range []io.ReadWriter{f.connect("ruled.test", 22), f.connectTLS("ruled.test")} {
@@ -81,7 +81,7 @@ func TestNoOtherProtocolReachesAHostWithRules(t *testing.T) {
 	if seen := f.take(); len(seen) != 1 || len(seen[0].Header) != 0 {
 		t.Errorf("the server got %v", seen)
 	}
-	if got := raw(conn, "DELETE /repos/a HTTP/1.1\r\nHost: ruled.test\r\n\r\n"); got.StatusCode != 403 {
+	if got := raw(conn, "DELETE /repos/a HTTP/1.1\r\nHost: ruled.test\r\n\r\n"); got.StatusCode != http.StatusForbidden {
 		t.Errorf("a later request on the connection got %d", got.StatusCode)
 	}
 }

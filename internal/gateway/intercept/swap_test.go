@@ -54,7 +54,7 @@ func TestAnUnverifiedServerGetsNothing(t *testing.T) {
 	f := newFixture(t, "", drain)
 	f.Roots = x509.NewCertPool
 	response := f.do(2, "GET", "https://api.test/", nil, "X-Key", standIn)
-	if body := text(response); response.StatusCode != 502 || !strings.Contains(body, "SSL_CERT_FILE") || len(f.take()) > 0 {
+	if body := text(response); response.StatusCode != http.StatusBadGateway || !strings.Contains(body, "SSL_CERT_FILE") || len(f.take()) > 0 {
 		t.Errorf("got %d %s", response.StatusCode, body)
 	}
 }
@@ -69,7 +69,7 @@ func TestNamesMustBeTheTargets(t *testing.T) {
 			}
 		}
 	}
-	if got := raw(f.connectTLS("api.test"), "GET https://other.test/ HTTP/1.1\r\nHost: api.test\r\n\r\n"); got.StatusCode != 403 {
+	if got := raw(f.connectTLS("api.test"), "GET https://other.test/ HTTP/1.1\r\nHost: api.test\r\n\r\n"); got.StatusCode != http.StatusForbidden {
 		t.Errorf("an absolute target got %d", got.StatusCode)
 	}
 	err := tls.Client(f.connect("api.test", 443), &tls.Config{ServerName: "other.test"}).Handshake()
@@ -163,7 +163,7 @@ func TestRangesCannotPickASecretApart(t *testing.T) {
 		"420-999": whole[420:], "205-209,215-219": whole, "428-": "",
 	} {
 		response := f.do(1, "GET", "https://api.test/", nil, "Range", "bytes="+spec)
-		if got := text(response); got != want || (response.StatusCode == 416) != (want == "") {
+		if got := text(response); got != want || (response.StatusCode == http.StatusRequestedRangeNotSatisfiable) != (want == "") {
 			t.Errorf("bytes=%s gave %d %q, want %q", spec, response.StatusCode, got, want)
 		}
 	}

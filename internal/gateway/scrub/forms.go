@@ -18,6 +18,10 @@ const minDistinct = 8
 // a URL, JSON or HTML, in hexadecimal, and inside base64.
 func Forms(pair Pair) []Pair {
 	forms := []Pair{pair}
+	// A header loses the space around a value that was pasted with some.
+	if trimmed := strings.TrimSpace(pair.Real); trimmed != pair.Real {
+		forms = append(forms, Forms(Pair{trimmed, pair.StandIn})...)
+	}
 	add := func(encode func(string) string) {
 		if encoded := encode(pair.Real); encoded != pair.Real {
 			forms = append(forms, Pair{encoded, encode(pair.StandIn)})

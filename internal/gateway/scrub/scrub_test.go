@@ -106,6 +106,9 @@ func TestForms(t *testing.T) {
 			t.Errorf("base64 after %q decodes to %q, %v", user, decoded, err)
 		}
 	}
+	if got := NewSet(Forms(Pair{key.Real + " ", key.StandIn})...).String(key.Real); got != key.StandIn {
+		t.Errorf("a value that lost its final space became %q", got)
+	}
 	if set.KeepsLength() || !NewSet(Forms(key)...).KeepsLength() {
 		t.Error("only a secret that needs no escaping keeps its length in every form")
 	}
