@@ -263,7 +263,12 @@ func (m *maker) addDenials() {
 		}
 	}
 	for _, p := range m.extras.Protected {
-		m.deny(rule{Node: f.node(p.Path), effect: protects, source: fromBuiltin, text: "protected: " + p.Why, origin: builtIn})
+		if n, text := f.node(p.Path), "protected: "+p.Why; n.Name != n.Path {
+			// Where a link's target matters too, it is listed as well.
+			m.fixed[n.Name] = text
+		} else {
+			m.deny(rule{Node: n, effect: protects, source: fromBuiltin, text: text, origin: builtIn})
+		}
 	}
 	m.addDenied("filesystem.denyRead", m.policy.Filesystem.DenyRead, hides)
 	m.addDenied("filesystem.denyWrite", m.policy.Filesystem.DenyWrite, protects)

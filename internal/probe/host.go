@@ -78,7 +78,11 @@ func (h *Host) Node(name string) plan.Node {
 			n.Path = path.Dir(n.Path)
 			continue
 		}
-		next := join(n.Path, part)
+		// Until a link is met, the name so far is the path so far.
+		next := strings.TrimRight(name[:max(len(name)-len(rest), 0)], "/")
+		if len(n.Via) > 0 || len(next) != len(strings.TrimSuffix(n.Path, "/"))+1+len(part) {
+			next = join(n.Path, part)
+		}
 		if rest == "" && n.Name == "" {
 			n.Name = next
 		}

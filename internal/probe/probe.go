@@ -148,12 +148,14 @@ func shownFolders(p *policy.Policy, f *plan.Facts, extras plan.Extras) []string 
 	return shown
 }
 
+// lookUp records where names lead, and returns those that exist.
 func (h *Host) lookUp(f *plan.Facts, names ...string) []plan.Node {
-	nodes := make([]plan.Node, 0, len(names))
+	var nodes []plan.Node
 	for _, name := range names {
 		if path.IsAbs(name) {
-			n := h.Node(name)
-			f.Nodes[name], nodes = n, append(nodes, n)
+			if f.Nodes[name] = h.Node(name); f.Nodes[name].Kind != plan.Missing {
+				nodes = append(nodes, f.Nodes[name])
+			}
 		}
 	}
 	return nodes

@@ -151,7 +151,9 @@ func (h *Host) twins(guarded []plan.Node, folders []string, roots []string) map[
 		}
 	}
 	for _, n := range guarded {
-		note(n.Path, n.Path)
+		if n.Kind == plan.Regular {
+			note(n.Path, n.Path)
+		}
 	}
 	for _, dir := range folders {
 		for _, file := range filesIn(dir) {
