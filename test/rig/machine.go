@@ -95,6 +95,8 @@ func New(t TB, options ...Option) *Machine {
 	m.Mkdir(m.Project)
 	m.Mkdir(m.Elsewhere)
 	m.addAccount()
+	// A login shell sets PATH anew, and would still find an installed paddock.
+	m.Write("/etc/profile.d/paddock.sh", "PATH=$PATH:"+filepath.Dir(Binary())+"\n")
 	m.World = newWorld(m)
 	return m
 }
