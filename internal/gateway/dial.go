@@ -27,6 +27,7 @@ const (
 func (g *Gateway) dial(ctx context.Context, f *flow) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
+	defer context.AfterFunc(g.dialing, cancel)()
 	proxy, err := g.upstream().choose(f.host, f.port)
 	if err != nil {
 		return nil, err

@@ -24,9 +24,7 @@ const (
 	maxQuery    = 1500
 	maxDatagram = 512
 	answerTTL   = 30
-	// lookupWait is how long an answer waits to learn that a name does not exist.
-	lookupWait = 2 * time.Second
-	streamIdle = 30 * time.Second
+	streamIdle  = 30 * time.Second
 )
 
 // ServeDNS answers the queries that arrive on conn.
@@ -135,7 +133,7 @@ func (g *Gateway) answer(ctx context.Context, unsafeName string, kind dnsmessage
 	case kind != dnsmessage.TypeA && kind != dnsmessage.TypeAAAA:
 		return g.otherRecords(ctx, name, kind)
 	case !g.upstream().mayCarry(name):
-		if _, err := g.resolver.addresses(ctx, name, lookupWait); isNotFound(err) {
+		if _, err := g.resolver.addresses(ctx, name, g.lookupWait); isNotFound(err) {
 			if kind == dnsmessage.TypeA {
 				g.config.Report(Event{Host: name, Decision: decision, Detail: "the name does not exist"})
 			}

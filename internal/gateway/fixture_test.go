@@ -64,7 +64,7 @@ func newFixture(t *testing.T, allowed ...string) *fixture {
 			f.events = append(f.events, event)
 		},
 	})
-	f.resolver.source, f.connect = fakeDNS{f: f}, f.route
+	f.resolver.source, f.connect, f.lookupWait = fakeDNS{f: f}, f.route, patience
 	f.own.list = func() ([]net.Addr, error) { return []net.Addr{&net.IPNet{IP: net.ParseIP("198.51.100.2")}}, nil }
 	t.Cleanup(func() {
 		f.cancel()

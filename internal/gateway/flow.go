@@ -112,6 +112,8 @@ func (g *Gateway) reportFailure(ctx context.Context, f *flow, decision policy.De
 	event := Event{Host: f.host, Port: f.port, Decision: decision}
 	if refused, ok := errors.AsType[refusal](err); ok {
 		event.Decision = refused.Decision
+	} else if g.dialing.Err() != nil {
+		event.Err = errors.New("it had not answered when the sandbox ended")
 	} else if ctx.Err() == nil {
 		event.Err = err
 	}

@@ -73,15 +73,18 @@ type Gateway struct {
 	resolver resolver
 	upstream func() upstream
 	own      ownAddresses
+	// lookupWait is how long an answer waits to learn that a name does not exist.
+	lookupWait time.Duration
 	// connect opens every connection that leaves the sandbox.
 	connect func(context.Context, netip.AddrPort) (net.Conn, error)
 
-	// closing ends when Close is called, and ctx when it stops waiting.
-	closing, ctx       context.Context
-	beginClose, cancel context.CancelFunc
-	running            sync.WaitGroup
-	slots              chan struct{}
-	queries            chan struct{}
+	// closing ends when Close is called, dialing when it stops waiting for
+	// servers that have not answered, and ctx when it stops waiting at all.
+	closing, dialing, ctx           context.Context
+	beginClose, stopDialing, cancel context.CancelFunc
+	running                         sync.WaitGroup
+	slots                           chan struct{}
+	queries                         chan struct{}
 
 	mu    sync.Mutex
 	flows map[*flow]struct{}
@@ -92,15 +95,17 @@ type Gateway struct {
 // New returns a gateway that serves nothing yet.
 func New(config Config) *Gateway {
 	g := &Gateway{
-		config:   config,
-		upstream: sync.OnceValue(func() upstream { return readUpstream(config.Getenv) }),
-		connect:  connectTCP,
-		slots:    make(chan struct{}, maxConnections),
-		queries:  make(chan struct{}, maxQueries),
-		flows:    map[*flow]struct{}{},
+		config:     config,
+		upstream:   sync.OnceValue(func() upstream { return readUpstream(config.Getenv) }),
+		connect:    connectTCP,
+		lookupWait: 2 * time.Second,
+		slots:      make(chan struct{}, maxConnections),
+		queries:    make(chan struct{}, maxQueries),
+		flows:      map[*flow]struct{}{},
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.closing, g.beginClose = context.WithCancel(g.ctx)
+	g.dialing, g.stopDialing = context.WithCancel(g.ctx)
 	g.resolver.source, g.own.list = net.DefaultResolver, net.InterfaceAddrs
 	return g
 }
@@ -113,6 +118,7 @@ func (g *Gateway) Close() {
 	g.beginClose()
 	g.mu.Unlock()
 	defer g.cancel()
+	defer time.AfterFunc(closeWait/4, g.stopDialing).Stop()
 	defer time.AfterFunc(closeWait, g.cancel).Stop()
 	g.running.Wait()
 }

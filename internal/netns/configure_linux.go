@@ -37,12 +37,17 @@ func families() []family {
 // Where the kernel has no nftables, redirected is false: the sockets then serve
 // a proxy and DNS, and a direct connection finds no route.
 func Configure() (redirected bool, sockets []*os.File, err error) {
-	defer func() {
-		if err != nil {
-			closeAll(sockets)
-			sockets, err = nil, fmt.Errorf("set up the sandbox's network: %w", err)
-		}
-	}()
+	if redirected, sockets, err = configure(); err != nil {
+		closeAll(sockets)
+		return false, nil, fmt.Errorf("set up the sandbox's network: %w", err)
+	}
+	if knocks := openKnocks(); knocks != nil {
+		sockets = append(sockets, knocks)
+	}
+	return redirected, sockets, nil
+}
+
+func configure() (redirected bool, sockets []*os.File, err error) {
 	links, err := netlink.NewHandle(unix.NETLINK_ROUTE)
 	if err != nil {
 		return false, nil, err

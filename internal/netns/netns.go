@@ -32,6 +32,8 @@ type Sockets struct {
 	Streams []*net.TCPListener
 	// Queries get DNS over UDP.
 	Queries []*net.UDPConn
+
+	knocks *net.IPConn
 }
 
 // Open takes over the sockets that Configure returned, and closes the files.
@@ -39,7 +41,11 @@ func Open(files []*os.File) (Sockets, error) {
 	var sockets Sockets
 	var errs []error
 	for i, f := range files {
-		if i%2 == 0 {
+		// They come in pairs, one for each family; an odd last one is for knocks.
+		if i%2 == 0 && i == len(files)-1 {
+			conn, err := as[*net.IPConn](net.FilePacketConn(f))
+			sockets.knocks, errs = conn, append(errs, err)
+		} else if i%2 == 0 {
 			listener, err := as[*net.TCPListener](net.FileListener(f))
 			if errs = append(errs, err); err == nil {
 				sockets.Streams = append(sockets.Streams, listener)
@@ -75,6 +81,9 @@ func (s Sockets) Close() {
 	}
 	for _, conn := range s.Queries {
 		_ = conn.Close()
+	}
+	if s.knocks != nil {
+		_ = s.knocks.Close()
 	}
 }
 

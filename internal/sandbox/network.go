@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"paddock/internal/fault"
 	"paddock/internal/gateway"
@@ -18,6 +19,7 @@ type networkPart struct {
 	// refused is set before any command runs.
 	refused func(unsafeHost string, port int, decision policy.Decision)
 	ports   portsPart
+	knocks  knocksPart
 }
 
 // prepareNetwork points the sandbox's name lookups at the gateway. It does not
@@ -51,7 +53,9 @@ func (s *Sandbox) startNetwork() error {
 		Policy: s.Policy, Report: s.reportNetwork, Ask: s.ask, Getenv: s.Env.Get, Interceptor: s.interceptor,
 	})
 	s.network.gateway = g
+	stopHearing := sockets.HearKnocks(s.explainKnock)
 	s.onClose(func() error {
+		stopHearing()
 		g.Close()
 		return nil
 	})
@@ -110,6 +114,28 @@ func (s *Sandbox) reportNetwork(event gateway.Event) {
 		if s.network.refused != nil {
 			s.network.refused(event.Host, event.Port, decision)
 		}
+	}
+}
+
+// knocksPart is used by one goroutine at a time.
+type knocksPart struct {
+	hostPorts []int
+	read      time.Time
+}
+
+// explainKnock names the remedy when a tool tries a closed port of the sandbox's
+// loopback that is open on the host's, which is most likely the one it meant.
+func (s *Sandbox) explainKnock(port int) {
+	knocks := &s.network.knocks
+	if time.Since(knocks.read) > hostPortsEvery {
+		knocks.hostPorts, _ = netns.Listening(os.Getpid())
+		knocks.read = time.Now()
+	}
+	if !slices.Contains(knocks.hostPorts, port) || slices.Contains(s.publishedPorts(), port) {
+		return
+	}
+	if decision := s.Policy().DecideHost("localhost", port); !decision.Allow {
+		s.reportNetwork(gateway.Event{Host: "localhost", Port: port, Decision: decision, Detail: "closed inside, but open on the host"})
 	}
 }
 

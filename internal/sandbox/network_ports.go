@@ -47,7 +47,9 @@ type hostPort struct {
 
 func (s *Sandbox) startPorts() error {
 	ports := &s.network.ports
+	ports.mu.Lock()
 	ports.published, ports.forwarded = map[int]*publishedPort{}, map[hostPort][]*net.TCPListener{}
+	ports.mu.Unlock()
 	for _, port := range s.Policy().Network.PublishPorts {
 		if _, err := s.publish(port.Value); err != nil {
 			return err

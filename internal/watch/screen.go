@@ -53,7 +53,9 @@ func Run(ctx context.Context, options Options) error {
 	defer func() { _, _ = io.WriteString(options.Out, leaveScreen) }()
 
 	snapshots, failed, keys := make(chan Snapshot), make(chan error, 1), make(chan string)
-	go func() { failed <- (&surveyor{env: options.Env, began: time.Now()}).keepSurveying(ctx, snapshots) }()
+	// With little patience, one stuck sandbox hides no other's question.
+	s := surveyor{env: options.Env, began: time.Now(), patience: 2 * time.Second}
+	go func() { failed <- s.keepSurveying(ctx, snapshots) }()
 	go readKeys(ctx, options.In, keys)
 	v := view{lasting: options.For}
 	for drawn := ""; ; {

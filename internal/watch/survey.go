@@ -39,7 +39,9 @@ type Snapshot struct {
 type surveyor struct {
 	env   userenv.Env
 	began time.Time
-	meter meter
+	// patience is how long a supervisor has to answer.
+	patience time.Duration
+	meter    meter
 	// followed holds the logs that are being read, or have been.
 	followed map[logKey]bool
 	recent   recentEvents
@@ -52,7 +54,7 @@ type logKey struct {
 
 // Take returns a snapshot. It takes a moment, since the use of processors shows only over time.
 func Take(env userenv.Env) (Snapshot, error) {
-	s := surveyor{env: env, began: time.Now()}
+	s := surveyor{env: env, began: time.Now(), patience: 30 * time.Second}
 	snapshot, err := s.survey()
 	if err != nil {
 		return snapshot, err
@@ -75,18 +77,16 @@ func (s *surveyor) survey() (Snapshot, error) {
 	var asking sync.WaitGroup
 	for i, r := range records {
 		rows[i] = Sandbox{Name: r.Name, Project: r.Project, Program: r.Program, Started: r.Started, record: r}
-		asking.Go(rows[i].fetchStatus)
+		asking.Go(func() { rows[i].fetchStatus(s.patience) })
 	}
 	asking.Wait()
 	s.meter.measure(rows)
 	return Snapshot{Sandboxes: rows, Events: s.recent.list()}, err
 }
 
-// fetchStatus does not wait long, so that one stuck sandbox hides no other's question.
-func (s *Sandbox) fetchStatus() {
-	const patience = 2 * time.Second
+func (s *Sandbox) fetchStatus(patience time.Duration) {
 	s.Status = Status{Listening: []int{}, Published: []int{}, Grants: []Grant{}, Questions: []Question{}}
-	stream, err := s.record.Open(OpStatus, struct{ Version int }{control.Version})
+	stream, err := s.record.Open(OpStatus, nil)
 	if err == nil {
 		defer stream.Close()
 		defer time.AfterFunc(patience, func() { _ = stream.Close() }).Stop()

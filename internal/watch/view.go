@@ -47,6 +47,12 @@ func (v *view) update(snapshot Snapshot, now time.Time) {
 		for _, q := range box.Questions {
 			open = append(open, pending{q, box.record})
 		}
+		// A sandbox that is slow to answer has not dropped its questions.
+		for _, p := range slices.Concat(v.queue, v.answered) {
+			if box.Trouble != "" && p.from.PID == box.record.PID && now.Before(p.Deadline) {
+				open = append(open, p)
+			}
+		}
 	}
 	gone := func(p pending) bool { return !slices.ContainsFunc(open, p.is) }
 	if len(v.queue) > 0 && gone(v.queue[0]) {
