@@ -111,3 +111,19 @@ func TestLoopbackStaysInsideAndOtherUDPFails(t *testing.T) {
 		t.Errorf("Listening() = %v, want 80 and 3000", got)
 	}
 }
+
+func TestOnlyClosedPortsAreKnocks(t *testing.T) {
+	if !inNamespace(t) {
+		return
+	}
+	var heard []int
+	stop := configured(t).HearKnocks(func(port int) { heard = append(heard, port) })
+	listener := must(net.ListenTCP("tcp", &net.TCPAddr{Port: 80}))
+	client, server := must(net.Dial("tcp", "127.0.0.1:80")), must(listener.AcceptTCP())
+	_, _ = server.SetLinger(0), server.Close()
+	_, _ = client.Read(make([]byte, 1))
+	_, _ = net.Dial("tcp", "127.0.0.1:5432")
+	if stop(); !slices.Equal(heard, []int{5432}) {
+		t.Errorf("heard %v, want 5432", heard)
+	}
+}
