@@ -162,10 +162,8 @@ func alternate(addrs []netip.Addr) []netip.Addr {
 	return mixed
 }
 
+// connectTCP avoids Dialer.DialTCP, which binds before it connects: each
+// connection would then use up a port of the whole machine's, for a minute after its end.
 func connectTCP(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, to)
-	if err != nil {
-		return nil, err
-	}
-	return conn, nil
+	return new(net.Dialer).DialContext(ctx, "tcp", to.String())
 }
