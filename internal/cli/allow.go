@@ -83,7 +83,7 @@ func newRevoke() *cobra.Command {
 			}
 			target, err := findRunning(env, f.in)
 			if err != nil {
-				return err
+				return fault.New(err.Error(), fault.Remedy(err)+"\nto drop a saved grant, edit the file that `paddock policy show` names for it")
 			}
 			notes, err := sandbox.Revoke(target, grant)
 			if err == nil {

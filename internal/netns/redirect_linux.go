@@ -14,7 +14,7 @@ import (
 
 // netfilter is kept open, and from the collector, for as long as the guest
 // lives: closing it waits for an RCU grace period, longer than a whole start.
-var netfilter *nftables.Conn
+var netfilter *nftables.Conn //nolint:unused // holding it is its use
 
 // redirect catches the traffic of as many of the families as the kernel can,
 // and returns those.

@@ -10,6 +10,7 @@ import (
 
 	"paddock/internal/control"
 	"paddock/internal/fault"
+	"paddock/internal/fsutil"
 	"paddock/internal/journal"
 	"paddock/internal/policy"
 	"paddock/internal/userenv"
@@ -48,9 +49,13 @@ func Revoke(target control.Record, grant Grant) (notes []string, err error) {
 	return notes, err
 }
 
-// CheckGrant says why saving a grant would not give a sandbox started here the
-// host, if it would not.
+// CheckGrant says why a grant should not be saved, where no sandbox runs that
+// could judge it.
 func CheckGrant(env userenv.Env, grant Grant) error {
+	if resolved := fsutil.Resolve(grant.Path); grant.Path != "" && resolved != grant.Path && fsutil.Within(grant.Path, ProjectOf(env)) {
+		return fault.New(env.Tilde(grant.Path)+" leads through a link that a sandbox could have made",
+			"if you mean its target, name that: "+fault.ShellWord(env.Tilde(resolved)))
+	}
 	if grant.Host == "" {
 		return nil
 	}

@@ -140,6 +140,8 @@ func TestAllowSave(t *testing.T) {
 	m.World.HTTP("here.test", rig.Text("here"))
 	file := m.Policy("{\n  // my note\n}\n")
 	m.Paddock("allow", "all.test").Exits(125).Says("--save")
+	m.Symlink(m.Mkdir("~/private"), "data")
+	m.Paddock("allow", "./data", "--save").Exits(125).Says("link", "~/private")
 	m.Paddock("allow", "all.test", "--save").OK().Says("base.json")
 	m.Paddock("allow", "here.test", "--save", "--project").OK()
 	m.Inside("curl -sS all.test here.test").OK().Is("all here")
