@@ -125,8 +125,9 @@ for_package() {
 for_test() {
 	debian git curl bubblewrap:bwrap zsh fish iproute2:ip util-linux:setpriv procps:ps \
 		openssh-client:ssh openssh-server:sshd openssl python3 nodejs:node npm ruby \
-		default-jdk-headless:javac socat tmux systemd:systemd-analyze make gcc \
-		libc6-dev:/usr/include/stdio.h ncurses-bin:tput ca-certificates:/etc/ssl/certs/ca-certificates.crt
+		default-jdk-headless:javac socat netcat-openbsd:nc jq ripgrep:rg strace tmux \
+		systemd:systemd-analyze make gcc libc6-dev:/usr/include/stdio.h ncurses-bin:tput \
+		ca-certificates:/etc/ssl/certs/ca-certificates.crt
 }
 
 for_bench() {
@@ -142,7 +143,7 @@ for_rigs() {
 	goose=goose-binary-linux-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')
 	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN"
 	[ -e "$tools/npm/bin/goose" ] || ln -s "$goose" "$tools/npm/bin/goose"
-	debian chromium 'postgresql:/usr/lib/postgresql/*/bin/postgres' ripgrep:rg rpm zstd man-db:man \
+	debian chromium 'postgresql:/usr/lib/postgresql/*/bin/postgres' rpm zstd man-db:man \
 		apparmor:apparmor_parser dbus-daemon gnome-keyring:gnome-keyring-daemon
 }
 

@@ -67,3 +67,14 @@ func TestNoTestIsSkipped(t *testing.T) {
 		}
 	}
 }
+
+// `make test` must pass with Debian's packages alone. A machine that has also run
+// `make test-rigs` would hide a slip.
+func TestHeavyToolsStayBehindTheirTag(t *testing.T) {
+	heavy := regexp.MustCompile(`\.(UseRigs|RigsTool)\(`)
+	for path, text := range sourceFiles(t) {
+		if strings.HasSuffix(path, "_test.go") && heavy.MatchString(text) && !strings.Contains(text, "//go:build rigs\n") {
+			t.Errorf("%s uses a tool of `test/setup.sh rigs`, but lacks the build tag rigs", path)
+		}
+	}
+}
