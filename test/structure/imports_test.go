@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"boundary", "gateway", "stage", "guard", "control", "watch", "claudebox", "hermes"},
 	{
 		"guest", "plan", "probe", "toolchain", "gitconfig", "caches", "limits", "secret", "standin", "journal",
-		"config", "agentstate", "terminal", "secretref", "catrust",
+		"config", "agentstate", "terminal", "secretref", "catrust", "learn", "observe",
 	},
 	{"profile"},
 	{"policy", "wire", "netns", "gitrepo", "keyfile"},
