@@ -13,7 +13,10 @@ var shellPresets = map[string][]string{
 
 // addRules adds the request rule for target from the endpoints that apply to it.
 func (n *shellNetwork) addRules(target shellTarget, group []shellTarget) {
-	enforced := slices.ContainsFunc(group, func(t shellTarget) bool { return t.enforced() })
+	// Allow lists add up, so an open list for a wildcard would lift the rules of a host within it.
+	enforced := slices.ContainsFunc(n.targets, func(t shellTarget) bool {
+		return t.enforced() && t.port == target.port && hostsMeet(t.Host, target.Host)
+	})
 	rule := Rule{Host: target.entry, Allow: []string{}}
 	inspected, plain := false, ""
 	for _, t := range group {
