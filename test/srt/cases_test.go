@@ -23,7 +23,7 @@ func (s settings) String() string {
 }
 
 // try prints whether each of its arguments, a command, works.
-const try = `try() { for c; do if (eval "$c") >/dev/null 2>&1; then printf y; else printf n; fi; done; }; export -f try; `
+const try = `for c; do if sh -c "$c" >/dev/null 2>&1; then printf y; else printf n; fi; done`
 
 // Each line is run by bash outside, with the settings in ~/.srt-settings.json.
 var cases = []struct {
@@ -39,26 +39,27 @@ var cases = []struct {
 	{"options count anywhere before --", nil, `srt echo --version; srt echo -c 'echo line' no; srt -- echo -c x`, "0.0.84\nline\n-c x"},
 	{"input and variables pass", nil, `echo in | SOME_API_KEY=k srt -c 'cat; echo $SOME_API_KEY $SANDBOX_RUNTIME $TMPDIR'`, "in\nk 1 /tmp/claude"},
 	{"by default all is readable, nothing writable, no host allowed", nil,
-		`srt try 'cat ~/.ssh/key' 'cat .env' 'touch new' 'touch ~/new' 'touch /tmp/new' 'echo > /dev/null' 'curl -f https://api.test' 'curl -f https://github.com'`, "yynnnynn"},
+		`srt ./try 'cat ~/.ssh/key' 'cat .env' 'touch new' 'touch ~/new' 'touch /tmp/new' 'echo > /dev/null' 'curl -f https://api.test' 'curl -f https://github.com'`, "yynnnynn"},
 	{"it starts in home and in /", nil, `cd; srt pwd | grep -c "^$HOME$"; cd /; srt pwd`, "1\n/"},
 	{"denyWrite beats allowWrite", &settings{allowWrite: `".", "keep/sub"`, denyWrite: `"keep"`},
-		`srt try 'touch new' 'touch keep/new' 'touch keep/sub/new' 'touch ~/new'; ls new`, "ynnnnew"},
-	{"only a part of the start folder is writable", &settings{allowWrite: `"./keep/**"`}, `srt try 'touch keep/new' 'touch new'`, "yn"},
+		`srt ./try 'touch new' 'touch keep/new' 'touch keep/sub/new' 'touch ~/new'; ls new`, "ynnnnew"},
+	{"only a part of the start folder is writable", &settings{allowWrite: `"./keep/**"`}, `srt ./try 'touch keep/new' 'touch new'`, "yn"},
 	{"start-up files and hooks are never writable", &settings{allowWrite: `"."`},
-		`git init -q; touch .bashrc keep/.gitmodules; srt try 'echo >> .bashrc' 'echo >> keep/.gitmodules' 'touch .git/hooks/x' 'echo >> .git/config' 'git add keep'`, "nnnny"},
+		`git init -q; touch .bashrc keep/.gitmodules; srt ./try 'echo >> .bashrc' 'echo >> keep/.gitmodules' 'touch .git/hooks/x' 'echo >> .git/config' 'git add keep'`, "nnnny"},
 	{"allowRead opens a part of a denied folder", &settings{denyRead: `"~"`, allowRead: `"."`, allowWrite: `"keep"`},
-		`srt try 'cat ~/.ssh/key' 'cat .env' 'touch keep/new' 'touch new'`, "nyyn"},
-	{"a glob hides files", &settings{denyRead: `"**/*.pem"`}, `echo x > keep/a.pem; srt try 'grep x keep/a.pem' 'cat .env'`, "ny"},
+		`srt ./try 'cat ~/.ssh/key' 'cat .env' 'touch keep/new' 'touch new'`, "nyyn"},
+	{"a glob hides files", &settings{denyRead: `"**/*.pem"`}, `echo x > keep/a.pem; srt ./try 'grep x keep/a.pem' 'cat .env'`, "ny"},
 	{"denied hosts beat allowed ones", &settings{allowed: `"API.test", "*.wild.test"`, denied: `"no.wild.test"`},
-		`srt try 'curl -f https://'{api.test,a.wild.test,no.wild.test,wild.test,github.com}`, "yynnn"},
+		`srt ./try 'curl -f https://'{api.test,a.wild.test,no.wild.test,wild.test,github.com}`, "yynnn"},
 	{"a denied credential is absent", &settings{more: `, "credentials": {"envVars": [{"name": "K", "mode": "deny"}], "files": [{"path": "~/.ssh", "mode": "deny"}]}`},
-		`K=1 L=1 srt try 'printenv K' 'printenv L' 'cat ~/.ssh/key'`, "nyn"},
+		`K=1 L=1 srt ./try 'printenv K' 'printenv L' 'cat ~/.ssh/key'`, "nyn"},
 	{"a wildcard of one label is invalid", &settings{allowed: `"*.test"`}, `srt true; echo $?`, "1"},
 }
 
-// newMachine has the files and hosts that the cases use, and program on its PATH as srt.
+// newMachine has the files and hosts that the cases use, and an srt.
 func newMachine(t *testing.T, install func(*rig.Machine)) *rig.Machine {
 	m := rig.New(t)
+	m.Script("try", try)
 	install(m)
 	m.Write("~/.ssh/key", "key")
 	m.Write(".env", "A=1")
@@ -77,7 +78,7 @@ func runCases(t *testing.T, install func(*rig.Machine)) {
 			if tt.settings != nil {
 				m.Write("~/.srt-settings.json", tt.settings.String())
 			}
-			m.Exec("bash", "-c", try+tt.line).Is(tt.want)
+			m.Exec("bash", "-c", tt.line).Is(tt.want)
 		})
 	}
 	t.Run("the control descriptor changes the hosts", func(t *testing.T) {

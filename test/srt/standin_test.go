@@ -29,7 +29,7 @@ func TestOnlyTheMachinesPolicyAppliesToTheStandIn(t *testing.T) {
 	m.Write("~/.srt-settings.json", settings{allowed: `"*.wild.test"`}.String())
 	m.Policy(`{"network": {"allowedDomains": ["api.test"]}}`)
 	m.Write("/etc/paddock/policy.json", `{"network": {"deniedDomains": ["no.wild.test"]}}`)
-	m.Exec("bash", "-c", try+`srt try 'curl -f https://'{a.wild.test,no.wild.test,api.test}`).Is("ynn").Quiet()
+	m.Exec("bash", "-c", `srt ./try 'curl -f https://'{a.wild.test,no.wild.test,api.test}`).Is("ynn").Quiet()
 }
 
 func TestAMaskedVariableIsAStandIn(t *testing.T) {
