@@ -9,12 +9,12 @@ TOOLS   = $(shell test/setup.sh where)
 LDFLAGS = -s -w -X paddock/internal/cli.commit=$(COMMIT)
 
 # End-to-end tests mostly wait, so more run at once than there are cores.
-TEST = PADDOCK_BINARY='$(CURDIR)/bin/paddock' $(GO) test -parallel 4 $(TESTFLAGS)
+TEST = PADDOCK_BINARY='$(CURDIR)/bin/paddock' $(GO) test -trimpath -parallel 4 $(TESTFLAGS)
 
 .PHONY: build install uninstall demo test test-rigs lint bench package clean
 
 build:
-	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+	$(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
 install: build
 	install -D -m 755 bin/paddock '$(DESTDIR)$(PREFIX)/bin/paddock'
