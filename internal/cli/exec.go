@@ -32,7 +32,7 @@ func newExec() *cobra.Command {
 					return emptyName()
 				}
 				if err := cmd.Flags().Parse(args[1:]); err != nil {
-					return cmd.FlagErrorFunc()(cmd, err)
+					return fault.New(err.Error(), "put -- before the command; usage: "+cmd.UseLine())
 				}
 				args = cmd.Flags().Args()
 			}

@@ -143,5 +143,9 @@ func (s *Sandbox) serveExec(stream *control.Stream) error {
 		}
 	}()
 	passOn(stream, remarks, done)
+	if s.ctx.Err() != nil {
+		// The caller must not find the sandbox still there.
+		passOn(stream, remarks, s.control.closed)
+	}
 	return s.limitReached()
 }

@@ -38,7 +38,7 @@ func Run(ctx context.Context, options Options) (int, error) {
 // the start and is returned.
 func startInterruptibly(ctx context.Context, options Options) (*Sandbox, syscall.Signal, error) {
 	signals := terminal.Catch()
-	ctx, abort := context.WithCancel(ctx) //nolint:govet // the sandbox ends its own context
+	ctx, abort := context.WithCancel(ctx)
 	started, ending := make(chan struct{}), make(chan syscall.Signal)
 	go func() {
 		var got syscall.Signal
@@ -65,9 +65,9 @@ func startInterruptibly(ctx context.Context, options Options) (*Sandbox, syscall
 	signal := <-ending
 	switch {
 	case signal == 0:
-		return s, 0, err //nolint:govet // as above
+		return s, 0, err
 	case err != nil:
-		return nil, signal, nil //nolint:nilerr // the signal is why it failed
+		return nil, signal, nil // the signal is why it failed
 	}
 	return nil, signal, s.Close()
 }

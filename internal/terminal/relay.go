@@ -295,6 +295,6 @@ func (r *relay) close() bool {
 	<-r.inputDone
 	_, _ = unix.Close(r.wake), r.slave.Close()
 	// Closing waits for a write that the user's terminal may never take.
-	go r.master.Close() //nolint:errcheck // nothing is buffered
+	go r.master.Close()
 	return r.interrupted
 }

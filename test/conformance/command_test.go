@@ -162,3 +162,16 @@ func TestCommandThatStopsItselfDoesNotStopTheClock(t *testing.T) {
 	t.Parallel()
 	rig.New(t).Inside("kill -STOP $$", "--timeout", "300ms").Exits(124)
 }
+
+func TestSignalDuringTheStartUndoesIt(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	slow := m.Script("~/slow", `touch ~/asked; sleep 999`)
+	m.Policy(fmt.Sprintf(`{"secrets": {"TOKEN": {"from": "command:%s", "hosts": ["api.test"]}}}`, slow))
+	p := m.StartInside("touch ran")
+	rig.Eventually(t, "the start is under way", func() bool { return m.Exists("~/asked") })
+	p.Signal(syscall.SIGTERM)
+	p.Wait().Exits(143)
+	m.WantAbsent("ran")
+	m.Paddock("ps", "--json").OK().Is("[]")
+}

@@ -227,3 +227,11 @@ func TestCleanRemovesOnlyWhatItIsTold(t *testing.T) {
 	sandboxesExec(busy, name, cached).OK()
 	m.Paddock("log", name).OK()
 }
+
+func TestTimeLimitEndsALongLivedSandbox(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	name := sandboxesStart(t, m, "--timeout", "1s")
+	rig.Eventually(t, "it ends by itself", func() bool { return len(sandboxesList(m)) == 0 })
+	m.Paddock("log", name, "--json").OK().Prints("exit code 124")
+}

@@ -307,3 +307,15 @@ func TestClosingTheTerminalEndsTheSandbox(t *testing.T) {
 	terminal.Wait().Exits(129)
 	m.Paddock("ps", "--json").OK().Is("[]")
 }
+
+func TestPaddockDoesNotSpeakOverAFullScreen(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	m.Script("editor", `stty raw -echo; printf '\033[?1049hdrawn'; head -c 1 >/dev/null; curl -s http://unlisted.test; printf 'still drawn\033[?1049l'`)
+	terminal := m.Terminal(rig.PaddockArgs("run", "./editor")...)
+	terminal.Expect("drawn")
+	terminal.Send("x")
+	terminal.Expect("still drawn\x1b[?1049l")
+	terminal.Expect("unlisted.test")
+	terminal.Wait().OK()
+}
