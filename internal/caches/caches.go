@@ -6,6 +6,7 @@
 package caches
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"path/filepath"
@@ -59,6 +60,16 @@ func Add(extras *plan.Extras, host *probe.Host, user userenv.Env, project string
 	extras.Env["UV_LINK_MODE"] = "copy"
 	if gems := user.Get("GEM_HOME"); gems != "" {
 		extras.Env["GEM_PATH"] = gems + ":" + user.Get("GEM_PATH")
+	}
+	// Go keeps checksums in GOPATH, which can be written to only in home.
+	if first, _, _ := strings.Cut(user.Get("GOPATH"), ":"); first != "" && !fsutil.Within(first, user.Home) {
+		extras.Env["GOPATH"] = Inside + "/go"
+	}
+	// What `cargo install` and `gem install` add comes last on PATH.
+	for _, tool := range []string{"cargo", "gem"} {
+		if slices.ContainsFunc(probe.PathDirs(user), func(dir string) bool { return host.Is(dir+"/"+tool, plan.Regular) }) {
+			extras.Env["PATH"] = cmp.Or(extras.Env["PATH"], user.Get("PATH")) + ":" + path.Join(Inside, tool, "bin")
+		}
 	}
 	addRegistries(extras, host, user)
 

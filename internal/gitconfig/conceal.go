@@ -22,7 +22,7 @@ const (
 //
 // An untracked one is ignored. A tracked one must seem unchanged, without a
 // change to the index that the host would see: it gets a blank of the recorded
-// size, and a filter that gives git the recorded content in place of the blank.
+// size and time, and a filter that gives git the recorded content in place of the blank.
 func (s *Settings) Conceal(project string, hidden []string) map[string]plan.Blank {
 	byTop := map[string][]string{}
 	for _, file := range hidden {
@@ -58,9 +58,14 @@ func (s *Settings) conceal(repo gitrepo.Repo, names []string, blanks map[string]
 	config := gitrepo.Config{
 		{Section: "core", Name: "excludesfile", Value: s.add("ignore", append(ignore.Bytes(), '\n'))},
 		{Section: "core", Name: "attributesfile", Value: s.add("attributes", append(attributes.Bytes(), '\n'))},
-		{Section: "filter", Subsection: filterName, Name: "clean", Value: "git cat-file blob :0:%f"},
-		{Section: "filter", Subsection: filterName, Name: "smudge", Value: "cat"},
-		{Section: "filter", Subsection: filterName, Name: "required", Value: "true"},
+	}
+	if len(tracked) > 0 {
+		config = append(config,
+			// Going by size and time alone, `git reset --hard` leaves the blank be.
+			gitrepo.Entry{Section: "core", Name: "checkstat", Value: "minimal"},
+			gitrepo.Entry{Section: "filter", Subsection: filterName, Name: "clean", Value: "git cat-file blob :0:%f"},
+			gitrepo.Entry{Section: "filter", Subsection: filterName, Name: "smudge", Value: "cat"},
+			gitrepo.Entry{Section: "filter", Subsection: filterName, Name: "required", Value: "true"})
 	}
 	s.global = append(s.global, gitrepo.Entry{
 		Section: "includeif", Subsection: "gitdir:" + escape(repo.GitDir), Name: "path", Value: s.add("hidden", config.Format()),

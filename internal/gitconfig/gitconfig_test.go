@@ -11,8 +11,8 @@ import (
 
 func TestIndexOfEveryVersionIsRead(t *testing.T) {
 	const script = `set -e; git init -q --object-format=$1 .; mkdir -p a/long/name; echo 1 > a/long/name/x; echo 22 > a/long/name/.env
-		echo 333 > z; chmod 755 z; : > later; git add a z; git add -N later; git update-index --index-version $2`
-	want := map[string]plan.Blank{"a/long/name/.env": {Size: 3, Mode: 0o644}, "z": {Size: 4, Mode: 0o755}}
+		echo 333 > z; chmod 755 z; : > later; touch -d @7 z a/long/name/.env; git add a z; git add -N later; git update-index --index-version $2`
+	want := map[string]plan.Blank{"a/long/name/.env": {Size: 3, Mode: 0o644, ModTime: 7}, "z": {Size: 4, Mode: 0o755, ModTime: 7}}
 	for _, format := range [][2]string{{"sha1", "3"}, {"sha1", "4"}, {"sha256", "4"}} {
 		git := exec.CommandContext(t.Context(), "sh", "-c", script, "sh", format[0], format[1])
 		git.Dir, git.Env = t.TempDir(), []string{"PATH=/usr/bin:/bin", "GIT_CONFIG_NOSYSTEM=1"}

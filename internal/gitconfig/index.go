@@ -13,7 +13,7 @@ import (
 	"paddock/internal/plan"
 )
 
-// readIndex returns the size and mode that git has recorded for those of names
+// readIndex returns the size, mode and time that git has recorded for those of names
 // that are tracked files. An index that it cannot read tracks nothing.
 func readIndex(repo gitrepo.Repo, names []string) map[string]plan.Blank {
 	f, err := os.OpenFile(repo.GitDir+"/index", os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
@@ -34,8 +34,8 @@ func readIndex(repo gitrepo.Repo, names []string) map[string]plan.Blank {
 // parseIndex reads versions 2 to 4 of the format, as far as the last of names.
 func parseIndex(r *bufio.Reader, hashSize int, names []string) map[string]plan.Blank {
 	const (
-		statSize, modeAt, sizeAt = 40, 24, 36
-		extended, regular        = 0x4000, 0o100000
+		statSize, timeAt, modeAt, sizeAt = 40, 8, 24, 36
+		extended, regular                = 0x4000, 0o100000
 	)
 	order, found := binary.BigEndian, map[string]plan.Blank{}
 	var header [12]byte
@@ -72,7 +72,9 @@ func parseIndex(r *bufio.Reader, hashSize int, names []string) map[string]plan.B
 			_, _ = r.Discard(-(size + len(rest)) & 7)
 		}
 		if mode := order.Uint32(fixed[modeAt:]); wanted[string(name)] && mode&0o170000 == regular {
-			found[string(name)] = plan.Blank{Size: int(order.Uint32(fixed[sizeAt:])), Mode: fs.FileMode(mode & 0o777)}
+			found[string(name)] = plan.Blank{
+				Size: int(order.Uint32(fixed[sizeAt:])), Mode: fs.FileMode(mode & 0o777), ModTime: int64(order.Uint32(fixed[timeAt:])),
+			}
 		}
 	}
 	return found

@@ -33,7 +33,9 @@ type maker struct {
 	hops []Hop
 	// tainted are the folders where an earlier sandbox may have made links.
 	tainted []string
-	errs    []error
+	// unfollowed are the grants that were dropped for such a link.
+	unfollowed []rule
+	errs       []error
 }
 
 func (m *maker) notef(format string, args ...any) {
@@ -124,118 +126,6 @@ func (g *glob) matches(file string) bool {
 	return fsutil.Within(file, g.base) && doublestar.MatchUnvalidated(g.Path, file)
 }
 
-// Planted returns the link, if any, that leads n out of one of the folders that
-// a sandbox can write to. An earlier sandbox may have made it.
-func Planted(n Node, writable []string) (Hop, bool) {
-	for _, hop := range n.Via {
-		var inside, stays bool
-		for _, dir := range writable {
-			if hop.Path != dir && fsutil.Within(hop.Path, dir) {
-				inside, stays = true, stays || fsutil.Within(n.Path, dir)
-			}
-		}
-		if inside && !stays {
-			return hop, true
-		}
-	}
-	return Hop{}, false
-}
-
-// Writable lists the folders in which a sandbox with this policy can make links.
-func Writable(p *policy.Policy, f *Facts) []string {
-	dirs := []string{f.Project}
-	for _, r := range p.Filesystem.AllowWrite {
-		if !r.Glob {
-			dirs = append(dirs, f.node(r.Path).Path)
-		}
-		for _, n := range f.Globs[r.Path].Nodes {
-			dirs = append(dirs, n.Path)
-		}
-	}
-	return dirs
-}
-
-// addGrants adds the policy's allow lists.
-func (m *maker) addGrants() {
-	files := m.policy.Filesystem
-	m.tainted = Writable(m.policy, m.facts)
-	m.addGranted("filesystem.allowRead", files.AllowRead, rule{effect: shows})
-	m.addGranted("filesystem.allowWrite", files.AllowWrite, rule{effect: writes})
-	m.addGranted("filesystem.allowDevices", files.AllowDevices, rule{effect: writes, device: true})
-	for _, n := range m.addGranted("network.allowUnixSockets", m.policy.Network.AllowUnixSockets, rule{effect: shows}) {
-		m.Confinement.Sockets = append(m.Confinement.Sockets, n.Path)
-	}
-}
-
-func (m *maker) addGranted(key string, list []policy.PathRule, template rule) (granted []Node) {
-	for _, entry := range list {
-		r := template
-		r.source, r.text, r.origin = fromPolicy, fmt.Sprintf("%s %q", key, entry.Text), entry.Origin
-		r.guess = guessKind(entry)
-		var nodes []Node
-		nodes, r.glob = m.nodes(entry)
-		if len(nodes) == 0 && r.effect == writes {
-			m.notef("%s matches nothing, and a glob grants only what exists at the start; name the folder instead", r.text)
-		}
-		for _, r.Node = range nodes {
-			if m.admit(&r) {
-				m.grant(r)
-				if r.Kind != Missing {
-					granted = append(granted, r.Node)
-				}
-			}
-		}
-	}
-	return granted
-}
-
-// guessKind tells a file from a folder by its name alone.
-func guessKind(entry policy.PathRule) Kind {
-	name := strings.TrimPrefix(path.Base(entry.Path), ".")
-	extension := path.Ext(name)
-	switch {
-	case strings.HasSuffix(entry.Text, "/") || strings.HasSuffix(entry.Text, "/**"):
-		return Folder
-	case extension != "" && extension != ".d" && strings.Trim(extension, ".0123456789") != "":
-		return Regular
-	case name != path.Base(entry.Path) && (strings.HasSuffix(name, "rc") || strings.HasSuffix(name, "history")):
-		return Regular
-	}
-	return Folder
-}
-
-// admit reports whether a grant can stand, and says why if it cannot.
-func (m *maker) admit(r *rule) bool {
-	hop, planted := Planted(r.Node, m.tainted)
-	if r.Kind == Folder || r.Kind == Regular {
-		// Inside the project a link can still lead from a narrow grant to a
-		// protected file, which the grant would then seem to name.
-		if _, inner := Planted(Node{Path: "/", Via: r.Via}, m.tainted); inner && !planted {
-			r.source = fromProject
-			planted = r.effect == writes && !fsutil.Within(r.Path, m.facts.User.Dir) && fsutil.Within(r.Path, m.facts.Project)
-			hop = r.Via[len(r.Via)-1]
-		}
-	}
-	switch inDev := fsutil.Within(r.Path, "/dev"); {
-	case planted:
-		m.notef("%s is not followed to %s: a sandbox could have made the link %s; name the target itself if you mean it",
-			r.text, m.tilde(r.Path), m.tilde(hop.Path))
-	case r.device && r.Kind == Missing:
-		m.notef("%s: there is no such device", r.text)
-	case r.device && r.Kind != Device && (r.Kind != Folder || !inDev || r.Path == "/dev"):
-		m.fail(fmt.Sprintf("%s (%s) is not a device", r.text, r.origin), "name a device node, or a folder of them such as /dev/dri")
-	case r.device:
-		return true
-	case r.Kind == Device || fsutil.Within(r.Path, "/proc") || r.Path == "/dev" || (inDev && r.Kind == Missing):
-		if r.glob == nil && !m.facts.Bare && !slices.Contains(harmlessDevices, r.Name) && !fsutil.Within(r.Path, "/proc") {
-			m.fail(fmt.Sprintf("%s (%s) names a device", r.text, r.origin), `list it under "filesystem.allowDevices"`)
-		}
-	default:
-		return true
-	}
-	return false
-}
-
 // addDenials adds the built-in protections and the policy's deny lists.
 func (m *maker) addDenials() {
 	f := m.facts
@@ -307,42 +197,6 @@ func (m *maker) deny(r rule) {
 			m.rules.add(other)
 		}
 	}
-}
-
-// aliases returns the other places where the host's mounts show file, or a part of it.
-func aliases(mounts []Mount, file string) []string {
-	holder := mountOf(mounts, file)
-	if holder < 0 {
-		return nil
-	}
-	var found []string
-	for i, other := range mounts {
-		if i == holder || other.Device != mounts[holder].Device {
-			continue
-		}
-		inner := path.Join(mounts[holder].Root, strings.TrimPrefix(file, mounts[holder].Point))
-		alias := other.Point
-		if fsutil.Within(inner, other.Root) {
-			alias = path.Join(other.Point, strings.TrimPrefix(inner, other.Root))
-		} else if !fsutil.Within(other.Root, inner) {
-			continue
-		}
-		if !fsutil.Within(alias, file) && mountOf(mounts, alias) == i {
-			found = append(found, alias)
-		}
-	}
-	return found
-}
-
-// mountOf returns the index of the mount that holds file, or -1.
-func mountOf(mounts []Mount, file string) int {
-	holder := -1
-	for i, mount := range mounts {
-		if fsutil.Within(file, mount.Point) && (holder < 0 || len(mount.Point) >= len(mounts[holder].Point)) {
-			holder = i
-		}
-	}
-	return holder
 }
 
 // addExtras turns the steps of the sandbox's other parts into rules.

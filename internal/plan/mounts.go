@@ -283,8 +283,8 @@ func (t *mounter) hide(point string, kind Kind, want state, later []string) {
 // hiding returns the step that hides a file. Git must be able to open one that
 // it tracks, so that one is blank instead.
 func (p *Plan) hiding(file, why string) Step {
-	if size, ok := p.blanks[file]; ok {
-		return Step{Op: File, Target: file, Data: bytes.Repeat([]byte{'\n'}, size.Size), Mode: size.Mode, ReadOnly: true, Why: why}
+	if blank, ok := p.blanks[file]; ok {
+		return Step{Op: File, Target: file, Data: bytes.Repeat([]byte{'\n'}, blank.Size), Mode: blank.Mode, ModTime: blank.ModTime, ReadOnly: true, Why: why}
 	}
 	return Step{Op: Hide, Target: file, Why: why}
 }

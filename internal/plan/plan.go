@@ -76,6 +76,8 @@ type Wanted struct {
 type Blank struct {
 	Size int
 	Mode fs.FileMode
+	// ModTime is in seconds since 1970.
+	ModTime int64
 }
 
 // Extras is what a sandbox's other parts add to its plan.
@@ -129,6 +131,7 @@ func Make(p *policy.Policy, facts *Facts, extras Extras) (*Plan, error) {
 	m.envRoots = EnvRoots(p, facts)
 	m.mount()
 	m.makeEnv()
+	m.noteUnfollowed()
 	m.noteGuarded()
 	return m.Plan, nil
 }
@@ -168,7 +171,7 @@ func EnvRoots(p *policy.Policy, f *Facts) []string {
 	if f.Bare {
 		return nil
 	}
-	roots := []string{f.Project}
+	roots, writable := []string{f.Project}, Writable(p, f)
 	if f.User.Dir != f.Project {
 		roots = append(roots, f.User.Dir)
 	}
@@ -179,6 +182,9 @@ func EnvRoots(p *policy.Policy, f *Facts) []string {
 				nodes = []Node{f.node(r.Path)}
 			}
 			for _, n := range nodes {
+				if _, planted := Planted(n, writable); planted {
+					continue
+				}
 				if n.Kind == Folder && n.Path != "/" {
 					roots = append(roots, n.Path)
 				}

@@ -45,8 +45,8 @@ type rule struct {
 	origin policy.Origin
 	// glob is the pattern, if the path is only one of its matches.
 	glob *glob
-	// device lets device nodes be opened; tool marks a toolchain's folder.
-	device, tool bool
+	// device and socket mark a grant of those, and tool a toolchain's folder.
+	device, socket, tool bool
 	// guess is what a granted path that is missing seems meant to be.
 	guess Kind
 	// mount is the step that puts something else at a replaced path.
@@ -216,7 +216,7 @@ func overruled(grant *rule, over []*rule, home string) bool {
 			if grant.tool {
 				return deny.text == credentialRule && !lifted(deny, over, shows, writes)
 			}
-			return grant.glob != nil && !grant.names(deny.Path)
+			return !grant.names(deny.Path)
 		default:
 			return false
 		}
@@ -235,6 +235,9 @@ func lifted(protection *rule, over []*rule, by ...effect) bool {
 // names reports whether a grant that reaches file was meant to: "**/.env*" is,
 // and "~/.*" is not.
 func (r *rule) names(file string) bool {
+	if r.socket && r.Kind == Folder {
+		return false // the files beside the sockets were not asked for
+	}
 	if r.glob == nil || fsutil.Within(r.glob.base, file) {
 		return true
 	}

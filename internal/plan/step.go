@@ -48,7 +48,9 @@ type Step struct {
 	Upper, Work string
 	Data        []byte
 	// Mode is for Scratch, Dir and File; zero is 0755, or 0644 for a File.
-	Mode     fs.FileMode
+	Mode fs.FileMode
+	// ModTime, unless zero, is a File's, in seconds since 1970.
+	ModTime  int64
 	ReadOnly bool
 	NoExec   bool
 	// Device lets the device nodes of a Bind be opened.

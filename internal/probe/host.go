@@ -61,9 +61,6 @@ func (h *Host) lstat(file string) entry {
 	return e
 }
 
-// Forget drops what is known, after the disk was changed.
-func (h *Host) Forget() { clear(h.seen) }
-
 // Node follows an absolute name as far as it exists, as the kernel would.
 func (h *Host) Node(name string) plan.Node {
 	n := plan.Node{Path: "/", Kind: plan.Folder}

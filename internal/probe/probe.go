@@ -60,10 +60,11 @@ func (h *Host) Rest(p *policy.Policy, f *plan.Facts, extras plan.Extras) (err er
 	if !f.Features.ClosesSockets() || p.Process.AllowNested.Value {
 		f.Sockets = h.sockets(append(plan.EnvRoots(p, f), f.Project))
 	}
-	for _, dir := range []string{"/", f.User.Home} {
-		if slices.ContainsFunc(shown, func(root string) bool { return fsutil.Within(dir, root) }) && (dir == "/" || !f.Bare) {
-			h.Spread(f, dir)
-		}
+	if slices.Contains(shown, "/") {
+		h.Spread(f, "/")
+	}
+	if !f.Bare && slices.ContainsFunc(grantedFolders(p, f), func(root string) bool { return fsutil.Within(f.User.Home, root) }) {
+		h.Spread(f, f.User.Home)
 	}
 	return nil
 }
@@ -121,20 +122,29 @@ func granted(p *policy.Policy) []policy.PathRule {
 	return slices.Concat(p.Filesystem.AllowRead, p.Filesystem.AllowWrite, p.Filesystem.AllowDevices, p.Network.AllowUnixSockets)
 }
 
+// grantedFolders lists where the policy's grants lead.
+func grantedFolders(p *policy.Policy, f *plan.Facts) (dirs []string) {
+	writable := plan.Writable(p, f)
+	for _, r := range granted(p) {
+		nodes := f.Globs[r.Path].Nodes
+		if !r.Glob {
+			nodes = []plan.Node{f.Nodes[r.Path]}
+		}
+		for _, n := range nodes {
+			if _, planted := plan.Planted(n, writable); !planted {
+				dirs = append(dirs, n.Path)
+			}
+		}
+	}
+	return dirs
+}
+
 // shownFolders lists the tops of all that the sandbox may see of the host.
 func shownFolders(p *policy.Policy, f *plan.Facts, extras plan.Extras) []string {
 	if f.Bare {
 		return []string{"/"}
 	}
-	shown := []string{f.Project}
-	for _, r := range granted(p) {
-		if _, planted := plan.Planted(f.Nodes[r.Path], plan.Writable(p, f)); !r.Glob && !planted {
-			shown = append(shown, f.Nodes[r.Path].Path)
-		}
-		for _, n := range f.Globs[r.Path].Nodes {
-			shown = append(shown, n.Path)
-		}
-	}
+	shown := append(grantedFolders(p, f), f.Project)
 	for _, name := range slices.Concat(extras.Tools, plan.SystemPaths) {
 		if n := f.Nodes[name]; n.Kind != plan.Missing {
 			shown = append(shown, n.Path)

@@ -37,7 +37,7 @@ func (s *Sandbox) showPath(rule policy.PathRule, write bool) (undo func() error,
 	}
 	withdraw := func() error {
 		s.files.shown = slices.DeleteFunc(s.files.shown, func(other *shownPath) bool { return other == grant })
-		err := s.remount(nil)
+		err := s.remount(grant)
 		if write {
 			s.unguardFolder(rule.Path)
 		}
@@ -71,7 +71,7 @@ func (s *Sandbox) checkShown(rule policy.PathRule, write bool) (policy.PathRule,
 		}
 	}
 	name := s.Env.Tilde(n.Path)
-	if hop, planted := plan.Planted(n, writable); planted {
+	if hop, planted := plan.Planted(plan.Node{Via: n.Via}, writable); planted {
 		return rule, fault.New(fmt.Sprintf("%s is a link that the sandbox could have made", s.Env.Tilde(hop.Path)),
 			"if you mean its target, name that: "+fault.ShellWord(name))
 	}
@@ -90,23 +90,32 @@ func (s *Sandbox) checkShown(rule policy.PathRule, write bool) (policy.PathRule,
 	return rule, nil
 }
 
-// remount brings the live mounts in line with s.files.shown, of which added is new.
-func (s *Sandbox) remount(added *shownPath) error {
+// remount brings the live mounts in line with s.files.shown, which changed has just joined or left.
+func (s *Sandbox) remount(changed *shownPath) error {
 	made, err := s.livePlan()
 	if err != nil {
 		// With no plan to go by, nothing that was granted may stay.
 		return errors.Join(err, s.swapMounts(nil, s.plan))
 	}
-	if added != nil {
-		d := made.Read(added.rule.Path)
-		if added.write {
-			d = made.Write(added.rule.Path)
+	if slices.Contains(s.files.shown, changed) {
+		d := made.Read(changed.rule.Path)
+		if changed.write {
+			d = made.Write(changed.rule.Path)
 		}
 		if !d.Allow {
-			return fault.New(fmt.Sprintf("%s cannot be granted: %s", s.Env.Tilde(added.rule.Path), d.Reason()), d.Remedy)
+			return fault.New(fmt.Sprintf("%s cannot be granted: %s", s.Env.Tilde(changed.rule.Path), d.Reason()), d.Remedy)
 		}
 	}
-	return s.swapMounts(s.liveTrees(made), made)
+	trees := s.liveTrees(made)
+	for i, tree := range trees {
+		// Files have come and gone since a tree was mounted. Unless the change is
+		// about that tree, it is no reason to pull it from under the processes in it.
+		at := slices.IndexFunc(s.files.mounted, func(old []plan.Step) bool { return reflect.DeepEqual(old[0], tree[0]) })
+		if top := tree[0].Target; at >= 0 && !fsutil.Within(changed.rule.Path, top) && !fsutil.Within(top, changed.rule.Path) {
+			trees[i] = s.files.mounted[at]
+		}
+	}
+	return s.swapMounts(trees, made)
 }
 
 func (s *Sandbox) livePlan() (*plan.Plan, error) {

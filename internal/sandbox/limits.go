@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -103,7 +102,7 @@ func (s *Sandbox) checkLimits() {
 // explainLimits names the process limit after a failure: a refused fork can come
 // and go between two looks.
 func (s *Sandbox) explainLimits() {
-	if s.Policy().Limits.PIDs.Value > 0 && os.Getuid() != 0 {
+	if s.Policy().Limits.PIDs.Value > 0 {
 		s.notef("if the command could not start a process or a thread, the limit is %s", s.describeLimit("pids"))
 	}
 }

@@ -32,6 +32,7 @@ var managers = []manager{
 	{dirs: []string{".local/share/uv/tools"}},
 	{dirs: []string{".local/share/pipx", ".local/pipx"}, variable: "PIPX_HOME"},
 	{dirs: []string{".rbenv"}, variable: "RBENV_ROOT", program: "rbenv", also: []string{".ruby-version"}, rehash: "libexec/rbenv-rehash"},
+	{dirs: []string{"miniconda3", "anaconda3", "miniforge3", "micromamba"}, variable: "MAMBA_ROOT_PREFIX"},
 	{dirs: []string{".rvm"}},
 	{dirs: []string{".rustup"}, variable: "RUSTUP_HOME", program: "rustup"},
 	{dirs: []string{".sdkman"}, variable: "SDKMAN_DIR"},

@@ -84,13 +84,17 @@ func (f *finder) findManagers() {
 	f.roots = map[string]*manager{}
 	data := f.user.XDG("XDG_DATA_HOME", ".local/share")
 	for i, m := range managers {
-		for _, dir := range append([]string{f.user.Get(m.variable)}, m.dirs...) {
+		dirs := m.dirs
+		if moved := f.user.Get(m.variable); path.IsAbs(moved) {
+			dirs = append([]string{moved}, dirs...)
+		}
+		for _, dir := range dirs {
 			if rest, ok := strings.CutPrefix(dir, ".local/share/"); ok {
 				dir = path.Join(data, rest)
-			} else if strings.HasPrefix(dir, ".") {
+			} else if !path.IsAbs(dir) {
 				dir = path.Join(f.user.Home, dir)
 			}
-			if n := f.host.Node(dir); path.IsAbs(dir) && n.Kind == plan.Folder && f.trusted(n) && !f.mixed(n.Path) {
+			if n := f.host.Node(dir); n.Kind == plan.Folder && f.trusted(n) && !f.mixed(n.Path) {
 				f.roots[dir] = &managers[i]
 			}
 		}
@@ -198,7 +202,11 @@ func (f *finder) once(key string) (again bool) {
 // programDir shows a folder on PATH, and what its programs lead to.
 func (f *finder) programDir(name string) {
 	n := f.host.Node(name)
-	if n.Kind != plan.Folder || !f.trusted(n) || within(n.Path, f.writable) {
+	if n.Kind != plan.Folder || !f.trusted(n) {
+		return
+	}
+	if within(n.Path, f.writable) {
+		f.program(name+"/python", false)
 		return
 	}
 	system := within(n.Path, f.whole[:len(plan.SystemPaths)])

@@ -221,6 +221,11 @@ func TestS58LinksLeadNowhere(t *testing.T) {
 	m.Inside("cat key file env data/file bin/tool; echo changed > file; echo changed > data/file").
 		Fails().Lacks("hunter2", "original").Says("a sandbox could have made the link")
 	m.WantFile("~/outside/file", "original")
+
+	// Nor does a link within the project lead a grant into a denied folder.
+	m.Write("private/sub/key", "hunter2")
+	m.Symlink("private/sub", "docs")
+	m.Inside("cat docs/key", "--deny-read", "private", "--allow-read", "docs").Fails().Lacks("hunter2")
 }
 
 func TestS59WritablePlacesAreFixed(t *testing.T) {
@@ -289,7 +294,7 @@ func TestEnvFilesAreHiddenAndGitCarriesOn(t *testing.T) {
 	m.Write(".env.example", "KEY=example\n")
 	m.Write("py/.env/pyvenv.cfg", "venv\n")
 	m.Inside(`cat .env "a b/c/.env.local" .env.example py/.env/pyvenv.cfg`).Prints("example", "venv").Lacks("hunter2").Says("hidden: .env, a b/c/.env.local")
-	m.Inside("set -e; git add -A; git commit -qm add; echo two > file; git stash -q; git stash pop -q; git commit -qam change; git status --porcelain").OK().Is("")
+	m.Inside("set -e; git reset -q --hard; git add -A; git commit -qm add; echo two > file; git stash -q; git stash pop -q; git commit -qam change; git status --porcelain").OK().Is("")
 	m.Outside("git show HEAD:.env HEAD:file; git status --porcelain -uall").Is("KEY=hunter2\ntwo\n?? \"a b/c/.env.local\"")
 	m.Inside("cat .env", "--allow-read", ".env").OK().Is("KEY=hunter2")
 }
@@ -327,4 +332,26 @@ func TestWriteBesideAProjectInTmpFails(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
 	m.Outside("mkdir -p /tmp/work/app && cd /tmp/work/app && paddock run -- sh -c 'touch a /tmp/b && echo made; touch ../c'").Fails().Is("made")
+}
+
+func TestLiveGrantAroundTheProject(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	for _, file := range []string{"~/.ssh/id", "~/docs/.env", ".env"} {
+		m.Write(file, "hunter2")
+	}
+	m.Write("~/docs/a", "public")
+	name := m.Paddock("start").OK().Out()
+	t.Cleanup(func() { m.Paddock("stop", name) })
+	look := func() rig.Result {
+		return m.Paddock("exec", name, "--", "sh", "-c", "cat ~/docs/a ~/docs/.env ~/.ssh/id .env; touch made ~/scratch").OK()
+	}
+	look().Is("")
+	m.Paddock("allow", m.Home).OK()
+	look().Is("public")
+	m.Paddock("why", "read", "~/docs/a", "--in", name).OK()
+	m.Paddock("allow", m.Home, "--write").Exits(125).Says("start folder")
+	m.Paddock("revoke", m.Home).OK()
+	look().Is("")
+	m.Paddock("why", "read", "~/docs/a", "--in", name).Exits(1)
 }

@@ -124,7 +124,9 @@ func writeFile(dir int, name string, step plan.Step) error {
 		return err
 	}
 	f := os.NewFile(uintptr(fd), name)
-	_, err = f.Write(step.Data)
+	if _, err = f.Write(step.Data); err == nil && step.ModTime != 0 {
+		err = unix.UtimesNanoAt(dir, name, []unix.Timespec{{Sec: step.ModTime}, {Sec: step.ModTime}}, unix.AT_SYMLINK_NOFOLLOW)
+	}
 	return errors.Join(err, f.Chmod(fs.FileMode(modeOf(step, 0o644))), f.Close())
 }
 
