@@ -204,7 +204,9 @@ func (l *loader) given(r Request) error {
 		if path == "" {
 			return fault.New("the name of a policy file is empty", "name a file")
 		}
-		if !filepath.IsAbs(path) {
+		if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
+			path = filepath.Join(l.env.Home, rest) // a shell leaves --policy=~/x as it is
+		} else if !filepath.IsAbs(path) {
 			path = filepath.Join(l.env.Dir, path)
 		}
 		if err := l.file(path, policy.LayerFile, nil); err != nil {

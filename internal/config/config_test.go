@@ -194,3 +194,22 @@ func TestTrustRecords(t *testing.T) {
 	write(t, "", record, `{"version": 2}`)
 	wantError(t, r, "has version 2")
 }
+
+func TestARuleForAHostThatIsNotAllowedGetsAdvice(t *testing.T) {
+	r := newRequest(t)
+	write(t, r.Env.Home, "f.json", `{"network": {"rules": [{"host": "github.com", "allow": []}, {"host": "a.test", "allow": ["GET /"]}]}}`)
+	r.Files = []string{"~/f.json"}
+	if advice := load(t, r).Advice(); len(advice) != 1 || !strings.Contains(advice[0], `"a.test"`) {
+		t.Errorf("got %q", advice)
+	}
+}
+
+func BenchmarkLoadDefaults(b *testing.B) {
+	home := b.TempDir()
+	r := Request{Env: userenv.Env{Home: home, Dir: home}, Project: home, Command: "true", system: filepath.Join(home, "system.json")}
+	for b.Loop() {
+		if _, err := Load(r); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

@@ -56,7 +56,9 @@ func (l *Loaded) Advice() []string {
 	}
 	var advice []string
 	for _, rule := range network.Rules {
-		if rule.Allow != nil && !slices.ContainsFunc(network.AllowedDomains, rule.Host.Overlaps) {
+		// The first test is indexed, and settles it for most rules.
+		if rule.Allow != nil && !l.Policy.DecideHost(rule.Host.Name, rule.Host.Port).Allow &&
+			!slices.ContainsFunc(network.AllowedDomains, rule.Host.Overlaps) {
 			advice = append(advice, fmt.Sprintf(`%s: a rule does not allow its host; add %q to "allowedDomains" too`, rule.Origin, rule.Host.Text))
 		}
 	}

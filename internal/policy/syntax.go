@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/tailscale/hujson"
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -50,7 +49,7 @@ func Text(name string, data []byte) ([]byte, error) {
 	if len(data) > MaxSize {
 		return nil, fault.New(name+" is larger than 4 MiB", "shorten it: a wildcard, a range or a glob can stand for many entries")
 	}
-	var unmarked encoding.Encoding = unicode.UTF8
+	unmarked := unicode.UTF8
 	// JSON starts with ASCII, so a zero byte there is half of a UTF-16 unit.
 	switch bytes.IndexByte(data[:min(len(data), 2)], 0) {
 	case 0:

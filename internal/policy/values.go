@@ -15,7 +15,7 @@ import (
 // This file holds what reading each key does. keys.go says which is which.
 
 func (d *decoder) version(n Node) error {
-	if n.Text != "1" {
+	if _, err := wholeNumber(n.Text, 1); err != nil {
 		return fault.New(fmt.Sprintf("this paddock reads version 1, not %.20s", n.Text), "upgrade paddock")
 	}
 	return nil

@@ -74,7 +74,7 @@ func (n *shellNetwork) entryFor(t shellTarget) string {
 	name, deep := strings.CutPrefix(t.Host, "**.")
 	rule, err := policy.ParseHost(net.JoinHostPort(name, strconv.Itoa(t.port)), policy.Origin{})
 	addr := rule.Prefix.Addr()
-	why := ""
+	var why string
 	switch {
 	case t.Host == "":
 		why = "paddock allows no name for the addresses that it resolves to; list the names"
