@@ -60,11 +60,13 @@ func (c *commands) start(command *wire.Command, stdio *streams) (*job, *startErr
 
 // launch forks, closes childEnds, and enters the command in the table.
 func (c *commands) launch(j *job, child *childSetup, news *os.File, childEnds []*os.File) *startError {
+	program := child.program()
+	defer program.pinner.Unpin()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var err error = unix.ESHUTDOWN
 	if !c.closed {
-		j.pid, err = child.fork()
+		j.pid, err = program.fork()
 	}
 	wire.CloseAll(childEnds)
 	if err != nil {
@@ -89,7 +91,7 @@ func (c *commands) launch(j *job, child *childSetup, news *os.File, childEnds []
 	return nil
 }
 
-// readNews reads what childSetup.tell wrote: a process id, or a failure.
+// readNews reads a record of a program: a process id, or a failure.
 func readNews(news io.Reader) (int, *startError) {
 	var record [8]byte
 	if _, err := io.ReadFull(news, record[:]); err != nil {
