@@ -152,6 +152,8 @@ func (l *Learner) withhold(n plan.Node, write bool) bool {
 		why = "the host would run what is written there"
 	case l.Plan.Sensitive(n.Path) || l.Plan.Sensitive(n.Name):
 		why = "a rule hides or protects it"
+	case l.startsWith(n.Name, shellFiles):
+		why = "such a file often holds secrets"
 	case seemsSecret(n.Path):
 		why = "its name is that of a credential"
 	case l.Unmissed(n.Path):
@@ -170,17 +172,25 @@ func (l *Learner) tooWide(dir string) bool {
 		(inHome && slices.Contains([]string{".config", ".local", ".local/share", ".local/state", ".cache"}, name))
 }
 
-// startupFiles are what a login, a shell or an editor runs from home.
+// shellFiles are where people export their keys, and git's own settings.
+var shellFiles = []string{".bash", ".zsh", ".zprofile", ".zlog", ".profile", ".kshrc", ".cshrc", ".tcshrc", ".login", ".config/fish", ".config/git/"}
+
+// startupFiles are what else a login or an editor runs from home.
 var startupFiles = []string{
-	".bash", ".zsh", ".zprofile", ".zlog", ".profile", ".kshrc", ".cshrc", ".tcshrc", ".login", ".xprofile", ".xsession", ".xinitrc",
+	".xprofile", ".xsession", ".xinitrc",
 	".pam_environment", ".inputrc", ".gitconfig", ".vim", ".emacs", ".tmux", ".oh-my-zsh", ".gdbinit", ".vscode", ".local/bin", "bin/",
 	".local/share/applications", ".local/share/systemd", ".local/lib", ".config/autostart", ".config/systemd", ".config/environment.d",
-	".config/fish", ".config/git", ".config/nvim", ".config/direnv", ".config/Code", ".config/tmux", ".config/zsh", ".cargo",
+	".config/nvim", ".config/direnv", ".config/Code", ".config/tmux", ".config/zsh", ".cargo",
+}
+
+// startsWith reports whether a path in home starts with one of prefixes.
+func (l *Learner) startsWith(file string, prefixes []string) bool {
+	name, inHome := strings.CutPrefix(file+"/", l.User.Home+"/")
+	return inHome && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
 func (l *Learner) runsLater(file string) bool {
-	name, inHome := strings.CutPrefix(file+"/", l.User.Home+"/")
-	return (inHome && slices.ContainsFunc(startupFiles, func(prefix string) bool { return strings.HasPrefix(name, prefix) })) ||
+	return l.startsWith(file, shellFiles) || l.startsWith(file, startupFiles) ||
 		within(file, l.Programs...) || within(file, plan.SystemPaths...) || within(file, "/var/spool") || l.Plan.IsTool(file) ||
 		strings.Contains(file+"/", "/.git/")
 }

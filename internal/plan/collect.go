@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -79,7 +80,7 @@ func (m *maker) addDefaults() {
 		}
 	}
 	for _, name := range tempDirs {
-		own(f.node(name), fromScratch, Step{Op: Scratch, Mode: 0o777 | sticky}, name+" is the sandbox's own")
+		own(f.node(name), fromScratch, Step{Op: Scratch, Mode: 0o777 | fs.ModeSticky}, name+" is the sandbox's own")
 	}
 	// Under a grant that holds it, home is the host's, as all else there is.
 	home := literal(f.User.Home, Folder)

@@ -60,15 +60,20 @@ func (m *maker) inherits(name, value string) bool {
 	case "SSH_AUTH_SOCK":
 		return slices.Contains(m.Confinement.Sockets, m.facts.node(value).Path)
 	}
-	known := strings.Contains(harmlessVars, " "+name+" ") || slices.Contains(CAVars, name) || isLocale(name)
-	return known && !strings.Contains(name, " ") && !HasPassword(value)
+	known := isWordIn(harmlessVars, name) || slices.Contains(CAVars, name) || isLocale(name)
+	return known && !HasPassword(value)
 }
 
 // isLocale does not take all of LC_*, which people use to carry other things through ssh.
 func isLocale(name string) bool {
+	const categories = " ALL CTYPE COLLATE MESSAGES MONETARY NUMERIC TIME PAPER NAME ADDRESS TELEPHONE" +
+		" MEASUREMENT IDENTIFICATION TERMINAL TERMINAL_VERSION "
 	category, ok := strings.CutPrefix(name, "LC_")
-	return ok && strings.Contains(" ALL CTYPE COLLATE MESSAGES MONETARY NUMERIC TIME PAPER NAME ADDRESS TELEPHONE"+
-		" MEASUREMENT IDENTIFICATION TERMINAL TERMINAL_VERSION ", " "+category+" ")
+	return ok && isWordIn(categories, category)
+}
+
+func isWordIn(list, word string) bool {
+	return !strings.Contains(word, " ") && strings.Contains(list, " "+word+" ")
 }
 
 func (m *maker) makeEnv() {

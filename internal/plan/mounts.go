@@ -2,27 +2,22 @@ package plan
 
 import (
 	"bytes"
-	"io/fs"
 	"maps"
 	"path"
 	"slices"
 	"strings"
 
 	"paddock/internal/fsutil"
+	"paddock/internal/policy"
 )
 
-const (
-	sticky = fs.ModeSticky
-	// maxCarried is the largest file that is copied in rather than mounted.
-	maxCarried = 4 << 20
-)
+// maxCarried is the largest file that is copied in rather than mounted.
+const maxCarried = 4 << 20
 
 // level is a mount, as the paths below it find it.
 type level struct {
 	path string
 	state
-	// sealed is scratch space that will be made read-only.
-	sealed bool
 }
 
 // mounter turns rules into the fewest steps that give each path its state.
@@ -151,7 +146,7 @@ func (t *mounter) change(point string, kind Kind, later []string) {
 	case kind == Missing && above.write && !want.write && mounted:
 		t.protect(point, kind, want)
 	case kind == Missing:
-		if r := want.writer; want.write && r.Path == point && !(above.write && mounted) && !t.carry(point, r.guess, want) {
+		if r := want.writer; want.write && r.Path == point && (!above.write || !mounted) && !t.carry(point, r.guess, want) {
 			t.Wanted = append(t.Wanted, Wanted{Path: point, IsDir: r.guess == Folder})
 		}
 	default:
@@ -174,12 +169,11 @@ func (t *mounter) show(point string, kind Kind, want state) {
 	above, own := t.top(), t.ownMount(point)
 	_, spread := t.facts.Listings[point]
 	switch {
-	case spread && above.view != host && (point == "/" || !want.write):
-		if point == t.facts.User.Home && point != "/" && !t.facts.Bare {
-			t.place(Step{Op: Scratch, Target: point, Mode: 0o700, NoExec: t.rules.onlyListed}, state{view: scratch, write: true})
-		}
-	case spread && point == t.facts.User.Home && !want.write && !t.facts.Bare:
+	case spread && point == "/":
+	case spread && point == t.user.Home && !want.write && !t.facts.Bare:
 		t.place(Step{Op: Scratch, Target: point, Mode: 0o700, NoExec: t.rules.onlyListed}, state{view: scratch, write: true})
+	case spread && above.view != host && !want.write:
+		// Its entries come next, each with a mount of its own.
 	case own != nil && own.Op == Overlay:
 		t.place(*own, state{view: host, write: true, noExec: own.NoExec})
 		if !want.write {
@@ -205,7 +199,7 @@ func (t *mounter) show(point string, kind Kind, want state) {
 func (t *mounter) carry(point string, kind Kind, want state) bool {
 	r, above := want.writer, t.top()
 	if !want.write || kind != Regular || above.view != scratch || above.path != t.facts.User.Home ||
-		r.source != fromPolicy || r.Path != point || r.Size > maxCarried || r.origin.Layer == grantLayer {
+		r.source != fromPolicy || r.Path != point || r.Size > maxCarried || r.origin.Layer == policy.LayerGrant {
 		return false
 	}
 	t.Carried = append(t.Carried, Carried{Path: point, Name: r.Name})
@@ -270,7 +264,7 @@ func (t *mounter) hide(point string, kind Kind, want state, later []string) {
 	}
 	step, s := t.hiding(point, r.text), level{path: point, state: state{view: hidden}}
 	if kind == Folder && t.showsBelow(point, later) {
-		step, s = Step{Op: Scratch, Target: point, NoExec: true, Why: r.text}, level{path: point, sealed: true}
+		step, s = Step{Op: Scratch, Target: point, NoExec: true, Why: r.text}, level{path: point}
 		t.seals = append(t.seals, Step{Op: Seal, Target: point, Why: r.text})
 		t.pinParents(point)
 		t.Steps = append(t.Steps, step)

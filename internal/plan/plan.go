@@ -18,8 +18,6 @@ import (
 	"paddock/internal/userenv"
 )
 
-const grantLayer = policy.LayerGrant
-
 // Plan is one sandbox, as data. It is never changed once made.
 type Plan struct {
 	Layout

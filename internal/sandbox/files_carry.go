@@ -27,9 +27,9 @@ const (
 // mount of a single file cannot be renamed over.
 type carried struct {
 	plan.Carried
-	// agreed is what both sides last held; nil is no file.
-	agreed []byte
-	seen   fs.FileInfo
+	// inside and outside are what each side held after the last copy; nil is no file.
+	inside, outside []byte
+	seen            fs.FileInfo
 }
 
 // startCarrying copies the carried files into home, and out again as they change.
@@ -79,13 +79,14 @@ func (s *Sandbox) carryIn(home *os.Root, c *carried) error {
 		return nil
 	}
 	if err == nil {
-		c.agreed, err = os.ReadFile(c.Path)
+		c.outside, err = os.ReadFile(c.Path)
+		c.inside = c.outside
 	}
 	if err != nil {
 		return err
 	}
 	name, _ := s.inHome(c.Path)
-	return errors.Join(home.WriteFile(name, c.agreed, info.Mode().Perm()), home.Chtimes(name, time.Time{}, info.ModTime()))
+	return errors.Join(home.WriteFile(name, c.inside, info.Mode().Perm()), home.Chtimes(name, time.Time{}, info.ModTime()))
 }
 
 // carryOut saves the sandbox's copy if it has changed. Until the last time, it
@@ -105,14 +106,14 @@ func (s *Sandbox) carryOut(home *os.Root, c *carried, last bool) error {
 		return nil
 	}
 	data, err := readCopy(home, name, info)
-	if c.seen = info; err != nil || (c.agreed != nil && bytes.Equal(data, c.agreed)) {
+	if c.seen = info; err != nil || (c.inside != nil && bytes.Equal(data, c.inside)) {
 		return err
 	}
 	saved := data
-	if outside, err := os.ReadFile(c.Path); err == nil && !bytes.Equal(outside, c.agreed) && !bytes.Equal(outside, data) {
-		if bytes.HasPrefix(outside, c.agreed) && bytes.HasPrefix(data, c.agreed) && len(c.agreed) > 0 {
+	if outside, err := os.ReadFile(c.Path); err == nil && !bytes.Equal(outside, c.inside) && !bytes.Equal(outside, data) {
+		if bytes.HasPrefix(outside, c.outside) && bytes.HasPrefix(data, c.inside) && bytes.HasSuffix(c.inside, []byte("\n")) {
 			// Both sides added to the end, as to a log.
-			saved = append(outside, data[len(c.agreed):]...) //nolint:gocritic // outside is not used again
+			saved = append(outside, data[len(c.inside):]...) //nolint:gocritic // outside is not used again
 		} else if err := s.keepReplaced(c.Path, outside); err != nil {
 			return err
 		}
@@ -120,7 +121,7 @@ func (s *Sandbox) carryOut(home *os.Root, c *carried, last bool) error {
 	if err := saveCarried(c.Path, saved, info.Mode().Perm()&0o666); err != nil {
 		return err
 	}
-	c.agreed = data
+	c.inside, c.outside = data, saved
 	return nil
 }
 

@@ -79,7 +79,7 @@ func (s *Sandbox) checkShown(rule policy.PathRule, write bool) (policy.PathRule,
 		return rule, fault.New(name+" is not a file or a folder that exists", "make it first; a socket or a device can only be granted at the start")
 	}
 	holdsOwn := slices.ContainsFunc(s.plan.Steps, func(step plan.Step) bool {
-		own := step.Op == plan.Overlay || (step.Op == plan.Scratch && step.Mode != 0)
+		own := step.Op == plan.Overlay || isOwnSpace(step)
 		return own && fsutil.Within(step.Target, n.Path) && (write || step.Target != s.Env.Home)
 	})
 	if holdsOwn || (write && n.Path != s.Env.Dir && fsutil.Within(s.Env.Dir, n.Path)) {

@@ -22,10 +22,14 @@ var scratchNoise = []string{
 	".config/configstore", "go/pkg", ".sudo_as_admin_successful",
 }
 
+// isOwnSpace tells home and /tmp from the scratch space that only hides a folder.
+func isOwnSpace(step plan.Step) bool { return step.Op == plan.Scratch && step.Mode != 0 }
+
 // startScratch looks after the sandbox's own home.
 func (s *Sandbox) startScratch() error {
 	s.holdEmptyGrants()
-	if !slices.ContainsFunc(s.plan.Steps, func(step plan.Step) bool { return step.Op == plan.Scratch && step.Target == s.Env.Home && step.Mode != 0 }) {
+	isHome := func(step plan.Step) bool { return isOwnSpace(step) && step.Target == s.Env.Home }
+	if !slices.ContainsFunc(s.plan.Steps, isHome) {
 		return nil
 	}
 	dir, err := s.instance.OpenDir(s.Env.Home)

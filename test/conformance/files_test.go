@@ -14,8 +14,11 @@ import (
 func TestS24UnwritableFolder(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
-	m.In("/usr/share").Inside("ls").OK().Prints("doc")
-	m.In("/usr/share").Inside("touch new").Fails()
+	m.Write("/etc/app/settings", "")
+	m.Admin(func() error { return unix.Chmod("/etc/app", 0o555) })
+	m.In("/etc/app").Inside("ls").OK().Is("settings")
+	m.In("/etc/app").Inside("touch new").Fails()
+	m.Admin(func() error { return unix.Chmod("/etc/app", 0o755) })
 }
 
 func TestStartInHomeOrAboveIsRefused(t *testing.T) {
@@ -51,12 +54,14 @@ func TestCarriedFileKeepsWhatTheHostWrote(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
 	m.Write("~/app.log", "one\n")
-	p := m.StartInside("echo ready; read go; echo inside >> ~/app.log", "--allow-write", "~/app.log")
+	p := m.StartInside("echo ready; read go; echo inside >> ~/app.log; read go; echo again >> ~/app.log", "--allow-write", "~/app.log")
 	p.Expect("ready")
 	m.Write("~/app.log", "one\noutside\n")
 	p.Send("\n")
+	rig.Eventually(t, "the file is saved during the run", func() bool { return strings.Contains(m.Read("~/app.log"), "inside") })
+	p.Send("\n")
 	p.Wait().OK()
-	m.WantFile("~/app.log", "one\noutside\ninside\n")
+	m.WantFile("~/app.log", "one\noutside\ninside\nagain\n")
 }
 
 func TestS31TempFiles(t *testing.T) {
