@@ -139,7 +139,7 @@ for_bench() {
 for_rigs() {
 	for_test
 	for_package
-	conda "$NODE" vault uv 'python>=3.13' rust
+	conda "$NODE" gh vault uv 'python>=3.13' rust
 	goose=goose-binary-linux-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')
 	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN"
 	[ -e "$tools/npm/bin/goose" ] || ln -s "$goose" "$tools/npm/bin/goose"
