@@ -76,7 +76,7 @@ func TestCommandsAreFoundAsInAShell(t *testing.T) {
 	hidden := m.Script(m.Elsewhere+"/my tool", "echo hidden")
 
 	m.Paddock("run", "./bare", "script").OK().Is("bare script")
-	m.With("PATH=" + m.Path("first") + ":" + m.Path("second") + ":" + m.Getenv("PATH")).Paddock("run", "tool").OK().Is("second")
+	m.With("PATH="+m.Path("first")+":"+m.Path("second")+":"+m.Getenv("PATH")).Paddock("run", "tool").OK().Is("second")
 	m.Paddock("run", "no-such-program").Exits(127).Says("no-such-program: command not found")
 	m.Paddock("run", "./lost").Exits(127).Says("interpreter")
 	for _, program := range []string{"./plain", "./binary", "./folder"} {
@@ -91,7 +91,7 @@ func TestCommandInheritsAsOutside(t *testing.T) {
 	m := rig.New(t)
 	m.Script("state", `umask; ulimit -Sn; ulimit -Hn; ulimit -Ss; exec grep ^SigIgn /proc/self/status`)
 	const setUp = `umask 027; ulimit -Sn 321; ulimit -Ss 4096; trap '' HUP INT; `
-	m.Outside(setUp + "paddock run ./state").OK().Is(m.Outside(setUp + "./state").OK().Prints("0027", "321").Out())
+	m.Outside(setUp + "paddock run ./state").OK().Is(m.Outside(setUp+"./state").OK().Prints("0027", "321").Out())
 }
 
 func TestCommandHasThreeStreamsAndNoFolder(t *testing.T) {
