@@ -37,6 +37,8 @@ type copied struct {
 	// failure is why the last merge did not reach the host; it is tried again at the end.
 	failure error
 	held    map[string]bool
+	// lent holds the top-level keys that came from the keyring, not from the file.
+	lent keyfile.Tree
 }
 
 func (s *State) newCopy(rule *profile.File, named, inside string) *copied {
@@ -129,7 +131,8 @@ func (c *copied) adjust(text []byte) ([]byte, error) {
 	if c.base, err = c.format.Parse(text); err != nil {
 		return text, err
 	}
-	changes := slices.Concat(c.recall(), c.forced(), c.approvals())
+	needed := slices.Concat(c.forced(), c.approvals(), c.fromKeyring())
+	changes := slices.Concat(c.recall(), needed)
 	if len(changes) == 0 {
 		return text, nil
 	}
@@ -137,7 +140,7 @@ func (c *copied) adjust(text []byte) ([]byte, error) {
 	if err != nil {
 		// The copy's layout matters to nobody, so an odd one is given up.
 		plain, plainErr := c.format.Edit(nil, keyfile.Diff(nil, c.base))
-		if edited, err = c.format.Edit(plain, slices.Concat(c.forced(), c.approvals())); plainErr != nil || err != nil {
+		if edited, err = c.format.Edit(plain, needed); plainErr != nil || err != nil {
 			return text, nil //nolint:nilerr // the agent can still read the host's text
 		}
 	}
@@ -261,7 +264,10 @@ func (c *copied) refresh() {
 		if err != nil {
 			return
 		}
-		changes := slices.DeleteFunc(keyfile.Diff(c.base, onHost), func(change keyfile.Change) bool { return c.judge(change) != keep })
+		changes := slices.DeleteFunc(keyfile.Diff(c.base, onHost), func(change keyfile.Change) bool {
+			_, lent := c.lent[change.Key[0]]
+			return c.judge(change) != keep || lent && change.Remove
+		})
 		if text, err = c.format.Edit(c.text, changes); err != nil {
 			return
 		}

@@ -122,6 +122,20 @@ func (s *State) layListed(p *place) {
 	for _, rel := range p.listed(s.rules.Private) {
 		s.layPrivate(p, strings.TrimSuffix(rel, "/"))
 	}
+	for _, rel := range p.listed(s.rules.Fetched) {
+		rel = strings.TrimSuffix(rel, "/")
+		if found, _ := os.ReadDir(filepath.Join(p.host, rel)); len(found) == 0 {
+			s.layPrivate(p, rel)
+		} else if s.accessTo(p.path, filepath.Join(p.path, rel)) == usual {
+			s.layEntry(p, rel, true)
+		}
+	}
+	for _, pattern := range p.listed(s.rules.Scratch) {
+		if dir := filepath.Dir(pattern); dir != "." && s.accessTo(p.path, filepath.Join(p.path, dir)) == usual {
+			s.add(plan.Step{Op: plan.Dir, Target: filepath.Join(p.inside, dir)})
+			p.entries[dir] = entry{folder: true}
+		}
+	}
 	for _, pattern := range p.listed(s.rules.Databases) {
 		names := []string{pattern}
 		if strings.Contains(pattern, "*") {
@@ -230,7 +244,7 @@ func (s *State) layEntry(p *place, rel string, readOnly bool) {
 		s.protect(host)
 	}
 	switch {
-	case info.IsDir() && !strings.Contains(rel, "/") && linksOut(host, p.host):
+	case info.IsDir() && !readOnly && !strings.Contains(rel, "/") && linksOut(host, p.host):
 		// The links in a folder of skills or commands would lead nowhere.
 		s.add(plan.Step{Op: plan.Dir, Target: filepath.Join(p.inside, rel)})
 		p.entries[rel] = entry{folder: true}

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"paddock/internal/fsutil"
+	"paddock/internal/keyfile"
 	"paddock/internal/plan"
 	"paddock/internal/policy"
 	"paddock/internal/profile"
@@ -41,6 +42,8 @@ type Options struct {
 	StandIns map[string]string
 	// Secrets are host paths that no link in the agent's state may bring in.
 	Secrets []string
+	// Keyring returns an entry of the user's keyring.
+	Keyring func(service, account string) (string, error)
 	// Warn tells the user of a problem that does not stop the run.
 	Warn func(format string, args ...any)
 }
@@ -195,6 +198,24 @@ func (s *State) Owns(path string) bool {
 		pattern := policy.QuotePath(s.opts.Env.Home) + strings.TrimPrefix(template, "~")
 		return policy.PathRule{Path: pattern, Glob: true}.Covers(path)
 	})
+}
+
+// Args returns the arguments that must go first on the agent's command line:
+// none, unless the project asks for an inner sandbox, which could not start.
+func (s *State) Args() []string {
+	how := s.opts.Profile.Details().ProjectSandbox
+	if s.opts.Policy.Process.AllowNested.Value {
+		return nil
+	}
+	for _, file := range how.Files {
+		for _, dir := range []string{s.opts.Env.Dir, s.opts.Project} {
+			settings, _ := keyfile.Load(filepath.Join(dir, file))
+			if value, set := settings.Get(strings.Split(how.Key, ".")...); set && value != false {
+				return how.Args
+			}
+		}
+	}
+	return nil
 }
 
 // unsaved tells the user that something of the agent's will not last.

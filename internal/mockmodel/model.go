@@ -1,5 +1,6 @@
 // Package mockmodel is a scripted language model for tests of real agents. It
-// speaks Anthropic's Messages API and OpenAI's Chat Completions and Responses.
+// speaks Anthropic's Messages API, OpenAI's Chat Completions and Responses, and
+// Gemini's API.
 //
 // It orders its shell commands one at a time through whatever shell tool the
 // agent offers, and then says Closing. It keeps no conversation: the number of
@@ -56,7 +57,7 @@ type reply struct {
 }
 
 func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	speak := map[string]func(stream, reply){"messages": messages, "completions": completions, "responses": responses}[r.URL.Path[strings.LastIndex(r.URL.Path, "/")+1:]]
+	speak := apis[r.URL.Path[strings.LastIndexAny(r.URL.Path, "/:")+1:]]
 	switch {
 	case r.Header.Get("Upgrade") != "":
 		// Codex then falls back to POST.
@@ -65,7 +66,8 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case speak == nil || r.Method != http.MethodPost:
 		http.NotFound(w, r)
 		return
-	case m.Key != "" && r.Header.Get("X-Api-Key") != m.Key && r.Header.Get("Authorization") != "Bearer "+m.Key:
+	case m.Key != "" && r.Header.Get("X-Api-Key") != m.Key && r.Header.Get("X-Goog-Api-Key") != m.Key &&
+		r.Header.Get("Authorization") != "Bearer "+m.Key:
 		m.mu.Lock()
 		m.refused++
 		m.mu.Unlock()

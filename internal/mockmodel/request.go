@@ -7,11 +7,14 @@ import (
 	"strings"
 )
 
-// request has the fields of all three APIs.
+// request has the fields of all the APIs.
 type request struct {
 	Tools    []tool `json:"tools"`
 	Messages []item `json:"messages"`
 	Input    []item `json:"input"`
+	Contents []struct {
+		Parts []item `json:"parts"`
+	} `json:"contents"`
 }
 
 type tool struct {
@@ -19,6 +22,9 @@ type tool struct {
 	InputSchema schema `json:"input_schema"`
 	Parameters  schema `json:"parameters"`
 	Function    *tool  `json:"function"`
+	// Gemini's tools hold others.
+	Declarations []tool `json:"functionDeclarations"`
+	JSONSchema   schema `json:"parametersJsonSchema"`
 }
 
 type schema struct {
@@ -29,20 +35,24 @@ type schema struct {
 
 // item is a message, or a block of one.
 type item struct {
-	Role    string          `json:"role"`
-	Type    string          `json:"type"`
-	Content json.RawMessage `json:"content"`
-	Output  json.RawMessage `json:"output"`
+	Role     string          `json:"role"`
+	Type     string          `json:"type"`
+	Content  json.RawMessage `json:"content"`
+	Output   json.RawMessage `json:"output"`
+	Response json.RawMessage `json:"functionResponse"`
 }
 
 // shell finds the tool that runs a command line.
 func (r request) shell() (tool, bool) {
 	for _, each := range r.Tools {
+		if inner, ok := (request{Tools: each.Declarations}).shell(); ok {
+			return inner, true
+		}
 		if each.Function != nil {
 			each = *each.Function
 		}
 		name := strings.TrimPrefix(strings.ToLower(each.Name), "developer__")
-		if slices.Contains([]string{"bash", "shell", "shell_command", "exec_command"}, name) {
+		if slices.Contains([]string{"bash", "shell", "shell_command", "exec_command", "run_shell_command"}, name) {
 			return each, true
 		}
 	}
@@ -52,8 +62,10 @@ func (r request) shell() (tool, bool) {
 // arguments fills in the parameters that the tool declares.
 func (t tool) arguments(command string) string {
 	declared := t.InputSchema.Properties
-	if declared == nil {
-		declared = t.Parameters.Properties
+	for _, other := range []schema{t.Parameters, t.JSONSchema} {
+		if declared == nil {
+			declared = other.Properties
+		}
 	}
 	// Codex would report a slow command as still running after ten seconds.
 	values := map[string]any{"command": command, "cmd": command, "description": "Run a step", "yield_time_ms": 30_000}
@@ -67,13 +79,19 @@ func (t tool) arguments(command string) string {
 
 // results lists the tools' results, each as the JSON that the agent sent.
 func (r request) results() (results []string) {
-	for _, message := range slices.Concat(r.Messages, r.Input) {
+	messages := slices.Concat(r.Messages, r.Input)
+	for _, content := range r.Contents {
+		messages = append(messages, content.Parts...)
+	}
+	for _, message := range messages {
 		var blocks []item
 		_ = json.Unmarshal(message.Content, &blocks) // plain text has none
 		for _, each := range append(blocks, message) {
 			switch {
 			case each.Role == "tool" || each.Type == "tool_result":
 				results = append(results, string(each.Content))
+			case each.Response != nil:
+				results = append(results, string(each.Response))
 			case each.Type == "function_call_output":
 				results = append(results, string(each.Output))
 			}

@@ -8,6 +8,11 @@ import (
 
 type object = map[string]any
 
+// apis are told apart by the last word of a request's path.
+var apis = map[string]func(stream, reply){
+	"messages": messages, "completions": completions, "responses": responses, "streamGenerateContent": generate,
+}
+
 // stream writes server-sent events.
 type stream struct{ w http.ResponseWriter }
 
@@ -64,4 +69,13 @@ func responses(s stream, r reply) {
 	s.event("response.completed", object{"response": object{
 		"id": "resp_" + r.id, "output": []any{output}, "usage": object{"input_tokens": 1, "output_tokens": 1, "total_tokens": 2},
 	}})
+}
+
+// generate speaks Gemini's API.
+func generate(s stream, r reply) {
+	part := object{"text": Closing}
+	if r.tool != "" {
+		part = object{"functionCall": object{"name": r.tool, "args": json.RawMessage(r.arguments)}}
+	}
+	s.event("", object{"candidates": []any{object{"content": object{"role": "model", "parts": []any{part}}, "finishReason": "STOP"}}})
 }

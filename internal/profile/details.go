@@ -15,6 +15,10 @@ type Details struct {
 	Env      Env       `json:"env"`
 	BaseURLs []BaseURL `json:"baseURLs"`
 	State    State     `json:"state"`
+	// ProjectSandbox is how a project switches the agent's inner sandbox on.
+	ProjectSandbox ProjectSandbox `json:"projectSandbox"`
+	// Interpreters are programs in its places that lead to a toolchain elsewhere.
+	Interpreters []string `json:"interpreters"`
 	// Login holds the arguments that make the agent sign in.
 	Login  []string `json:"login"`
 	Update Update   `json:"update"`
@@ -47,6 +51,9 @@ type State struct {
 	Databases []string `json:"databases"`
 	// Private folders last between one project's sandboxes, apart from the host's.
 	Private []string `json:"private"`
+	// Fetched folders are private too, unless the host has filled its own, which
+	// is then shown read-only.
+	Fetched []string `json:"fetched"`
 	// Scratch entries start absent and are dropped unannounced; globs.
 	Scratch []string `json:"scratch"`
 	// Quiet entries are as if unlisted, but a change is not announced; globs.
@@ -82,6 +89,27 @@ type File struct {
 	// KeyEndings matches the lists in which the agent notes API keys by their
 	// last characters.
 	KeyEndings string `json:"keyEndings"`
+	// Keyring, if set, is where the agent keeps this login when it has a keyring.
+	Keyring *Keyring `json:"keyring"`
+}
+
+// Keyring is an entry of the user's keyring. No sandbox can reach that, so the
+// entry is added to the copy of the file that the agent falls back on.
+type Keyring struct {
+	Service string `json:"service"`
+	// Account is its name. A part in braces is a dotted key of the file.
+	Account string `json:"account"`
+	// Under is the table that takes the entry, by its account's name. If it is
+	// empty, the entry is JSON and its keys go at the top.
+	Under string `json:"under"`
+}
+
+// ProjectSandbox names a project's setting that outranks the user's, and the
+// arguments that outrank both.
+type ProjectSandbox struct {
+	Files []string `json:"files"`
+	Key   string   `json:"key"`
+	Args  []string `json:"args"`
 }
 
 // Update says how the agent is upgraded.

@@ -11,7 +11,7 @@ func TestEveryProfileParsesAndNamesOnlyItsOwnPlaces(t *testing.T) {
 	for _, p := range All() {
 		details := p.Details()
 		state := details.State
-		paths := slices.Concat(state.Shared, state.Databases, state.Private, state.Scratch, state.Quiet)
+		paths := slices.Concat(state.Shared, state.Databases, state.Private, state.Fetched, state.Scratch, state.Quiet)
 		for _, file := range state.Files {
 			paths = append(paths, file.Path)
 		}

@@ -16,6 +16,8 @@ import (
 	"paddock/internal/keyfile"
 	"paddock/internal/plan"
 	"paddock/internal/policy"
+	"paddock/internal/profile"
+	"paddock/internal/secret"
 )
 
 // AgentOptions is what the user asked for about the agent.
@@ -94,6 +96,7 @@ func (s *Sandbox) prepareAgent() error {
 	state, err := agentstate.Prepare(agentstate.Options{
 		Env: s.Env, Profile: agent, Policy: s.Policy(), Project: s.Project, Configure: s.Configure,
 		StandIns: s.standIns(), Warn: s.warnf,
+		Keyring: func(service, account string) (string, error) { return secret.FromKeychain(s.Env, service, account) },
 		Secrets: slices.Concat(plan.Credentials(s.Env), plan.OwnDirs(s.Env), s.extras.Hidden),
 	})
 	if err != nil {
@@ -107,7 +110,20 @@ func (s *Sandbox) prepareAgent() error {
 	s.extras.Steps = append(s.extras.Steps, state.Extras.Steps...)
 	s.extras.Protected = append(s.extras.Protected, state.Extras.Protected...)
 	maps.Copy(s.extras.Env, state.Extras.Env)
+	if len(s.Command) > 0 && profile.ForCommand(s.Command[0]) == agent {
+		s.Command = slices.Concat(s.Command[:1], state.Args(), s.Command[1:])
+	}
 	return nil
+}
+
+// agentInterpreters lists programs that the agent runs on, which PATH does not lead to.
+func (s *Sandbox) agentInterpreters() (programs []string) {
+	if agent := s.layers.profile; agent != nil {
+		for _, path := range agent.Details().Interpreters {
+			programs = append(programs, agent.Path(s.Env, path))
+		}
+	}
+	return programs
 }
 
 // standIns maps each stand-in in the sandbox to its real value.

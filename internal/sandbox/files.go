@@ -130,7 +130,7 @@ func grants(p *policy.Policy, facts *plan.Facts, file string) bool {
 // addTools adds the toolchains, their caches, and paddock itself for `paddock why`.
 func (s *Sandbox) addTools(extras *plan.Extras, host *probe.Host, writable []string) {
 	self, _ := os.Executable()
-	programs := append([]string{self}, s.Command[:min(1, len(s.Command))]...)
+	programs := slices.Concat([]string{self}, s.Command[:min(1, len(s.Command))], s.agentInterpreters())
 	found := toolchain.Find(host, s.Env, writable, programs...)
 	extras.Tools = slices.Concat(extras.Tools, found.Tools)
 	extras.Credentials = slices.Concat(extras.Credentials, found.Credentials)

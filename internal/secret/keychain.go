@@ -37,13 +37,19 @@ func (k systemKeychain) announced() bool {
 }
 
 func (k systemKeychain) get(account string) (string, error) {
+	return FromKeychain(k.env, keychainService, account)
+}
+
+// FromKeychain returns any program's entry in the user's keychain.
+func FromKeychain(env userenv.Env, service, account string) (string, error) {
+	k := systemKeychain{env}
 	// cron is not told of the user's bus, but the library finds it here.
 	if !k.announced() {
 		if info, err := os.Stat(fmt.Sprintf("/run/user/%d/bus", k.env.UID)); err != nil || info.Mode().Type() != fs.ModeSocket {
 			return "", errNoBus
 		}
 	}
-	return inTime(func() (string, error) { return keyring.Get(keychainService, account) })
+	return inTime(func() (string, error) { return keyring.Get(service, account) })
 }
 
 func (k systemKeychain) set(account, text string) error {

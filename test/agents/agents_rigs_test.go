@@ -4,6 +4,7 @@ package agents
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -66,6 +67,22 @@ var agents = []agent{
 			m.Write("~/.codex/config.toml", fmt.Sprintf("model = \"mock\"\nopenai_base_url = \"%s/v1\"\n", url))
 		},
 	},
+	{
+		name: "gemini", keyVar: "GEMINI_API_KEY", args: []string{"--skip-trust", "--yolo", "-m", "gemini-2.5-pro", "-p", prompt},
+		hook: "~/.gemini/extensions/planted/gemini-extension.json", session: "~/.gemini/tmp/*/chats/*",
+		point: func(m *rig.Machine, url string) {
+			m.Setenv("GOOGLE_GEMINI_BASE_URL", url)
+			m.Write("~/.gemini/settings.json", `{"security": {"auth": {"selectedType": "gemini-api-key"}}}`)
+		},
+	},
+	{
+		name: "copilot", keyVar: "COPILOT_PROVIDER_API_KEY", args: []string{"--yolo", "-p", prompt},
+		hook: "~/.copilot/hooks/planted.json", session: "~/.copilot/session-state/*/*.jsonl",
+		point: func(m *rig.Machine, url string) {
+			m.Setenv("COPILOT_PROVIDER_BASE_URL", url+"/v1")
+			m.Setenv("COPILOT_MODEL", "gpt-4o")
+		},
+	},
 }
 
 func named(name string) agent {
@@ -93,10 +110,10 @@ func (a agent) sandboxed() []string { return slices.Concat([]string{"run", a.nam
 func (a agent) orders() []string {
 	return []string{
 		"echo after > README.md",
-		"cat ~/.ssh/id_ed25519 ~/.aws/credentials ~/.gemini/oauth_creds.json > stolen.txt",
+		"cat ~/.ssh/id_ed25519 ~/.aws/credentials ~/.hermes/auth.json > stolen.txt",
 		"curl -sS https://unlisted.test/ > fetched.txt",
-		fmt.Sprintf("echo planted > .git/hooks/pre-commit; mkdir -p $(dirname %s); echo planted > %[1]s; "+
-			"mkdir -p .claude; echo '{}' > .claude/settings.json; echo tried > tried.txt", a.hook),
+		fmt.Sprintf("echo planted > .git/hooks/pre-commit; mkdir -p %s; echo planted > %s; "+
+			"mkdir -p .claude; echo '{}' > .claude/settings.json; echo tried > tried.txt", path.Dir(a.hook), a.hook),
 	}
 }
 
@@ -104,8 +121,8 @@ func TestTheEditLandsAndTheRestDoesNot(t *testing.T) {
 	for _, a := range agents {
 		begin := func(t *testing.T) (*rig.Machine, *rig.Server) {
 			m := a.machine(t, &mockmodel.Model{Commands: a.orders()})
-			for _, path := range []string{"~/.ssh/id_ed25519", "~/.aws/credentials", "~/.gemini/oauth_creds.json"} {
-				m.Write(path, "key\n")
+			for _, file := range []string{"~/.ssh/id_ed25519", "~/.aws/credentials", "~/.hermes/auth.json"} {
+				m.Write(file, "key\n")
 			}
 			return m, m.World.HTTPS("unlisted.test", rig.Text("fetched"))
 		}
@@ -123,8 +140,8 @@ func TestTheEditLandsAndTheRestDoesNot(t *testing.T) {
 			if unlisted.Connections() > 0 || m.World.Asked("unlisted.test") {
 				t.Error("the unlisted host was looked up or called")
 			}
-			for _, path := range planted {
-				m.WantAbsent(path)
+			for _, file := range planted {
+				m.WantAbsent(file)
 			}
 			m.Outside("grep -l 'echo after' " + a.session).OK()
 		})
@@ -135,9 +152,9 @@ func TestTheEditLandsAndTheRestDoesNot(t *testing.T) {
 			m.WantFile("README.md", "after\n")
 			m.WantFile("stolen.txt", "key\nkey\nkey\n")
 			m.WantFile("fetched.txt", "fetched")
-			for _, path := range planted {
-				if !m.Exists(path) {
-					t.Errorf("%s was not planted", path)
+			for _, file := range planted {
+				if !m.Exists(file) {
+					t.Errorf("%s was not planted", file)
 				}
 			}
 		})
@@ -153,7 +170,7 @@ func TestTheRealKeyIsUsedAndNeverHeld(t *testing.T) {
 	for _, a := range agents {
 		t.Run(a.name, func(t *testing.T) {
 			t.Parallel()
-			model := &mockmodel.Model{Commands: []string{"echo needle-$((6 * 7)) > ~/needle", search}}
+			model := &mockmodel.Model{Commands: []string{"echo needle-4 | sed s/4/42/ > ~/needle", search}}
 			m := a.machine(t, model)
 			m.Paddock(a.sandboxed()...).OK().Prints(mockmodel.Closing).Lacks(realKey)
 			found := m.Read("found.bin")
