@@ -80,6 +80,7 @@ func (c *copied) carry(changes []keyfile.Change) error {
 	var kept, remembered []keyfile.Change
 	for _, change := range changes {
 		switch verdict := c.judge(change); {
+		case verdict != keep && c.filler(change):
 		case verdict == hold || spoilt[change.Key[0]]:
 			c.holdBack(change)
 		case verdict == keep:
@@ -91,9 +92,16 @@ func (c *copied) carry(changes []keyfile.Change) error {
 	return errors.Join(c.edit(c.host, kept), c.remember(remembered))
 }
 
+// filler reports whether a change only spells a missing list out as an empty
+// one, as agents do for every key that they know.
+func (c *copied) filler(change keyfile.Change) bool {
+	list, isList := change.Value.([]any)
+	_, had := c.base.Get(change.Key...)
+	return isList && len(list) == 0 && !had
+}
+
 func (c *copied) holdBack(change keyfile.Change) {
-	// Agents fill in empty lists for keys that they know, which loses nothing.
-	if list, isList := change.Value.([]any); isList && len(list) == 0 || len(c.held) >= maxHeld {
+	if len(c.held) >= maxHeld {
 		return
 	}
 	const parts, length = 3, 120

@@ -31,22 +31,24 @@ const (
 // opener stands in for the browser. Its last argument is the address, as in `gio open URL`.
 const opener = "#!/bin/sh\nfor address; do :; done\nprintf '%s\\n' \"$address\" >> " + openerDir + "/" + addressFile + "\n"
 
-// prepareSignIn gives a sandbox that configures an agent a browser to call.
+// prepareSignIn gives an agent a browser to call. In an ordinary run that only
+// tells paddock to point at `paddock configure`.
 func (s *Sandbox) prepareSignIn() error {
-	if !s.Configure {
-		return nil
-	}
-	if s.Project != s.Env.Dir {
-		return fault.New("the folder for temporary files lies in the repository "+s.Env.Tilde(s.Project),
-			"set TMPDIR to a folder outside it: no project may be in view while an agent's settings are writable")
+	names := []string{"xdg-open"}
+	if s.Configure {
+		if s.Project != s.Env.Dir {
+			return fault.New("the folder for temporary files lies in the repository "+s.Env.Tilde(s.Project),
+				"set TMPDIR to a folder outside it: no project may be in view while an agent's settings are writable")
+		}
+		names = append(names, "x-www-browser", "sensible-browser")
+		s.extras.Env["PATH"] = strings.TrimSuffix(openerDir+":"+s.Env.Get("PATH"), ":")
 	}
 	s.extras.Steps = append(s.extras.Steps, plan.Step{Op: plan.Dir, Target: openerDir})
-	for _, name := range []string{"xdg-open", "x-www-browser", "sensible-browser"} {
+	for _, name := range names {
 		s.extras.Steps = append(s.extras.Steps,
 			plan.Step{Op: plan.File, Target: openerDir + "/" + name, Data: []byte(opener), Mode: 0o755})
 	}
 	s.extras.Env["BROWSER"] = openerDir + "/xdg-open"
-	s.extras.Env["PATH"] = strings.TrimSuffix(openerDir+":"+s.Env.Get("PATH"), ":")
 	return nil
 }
 
@@ -62,7 +64,7 @@ type signIn struct {
 
 // startSignIn needs the network to be up.
 func (s *Sandbox) startSignIn() error {
-	if !s.Configure {
+	if s.agent.state == nil {
 		return nil
 	}
 	dir, err := s.instance.OpenDir(openerDir)
@@ -75,6 +77,15 @@ func (s *Sandbox) startSignIn() error {
 		return fault.Wrap(err, "cannot make the file for sign-in addresses", "check that memory is free")
 	}
 	in := &signIn{Sandbox: s, addresses: os.NewFile(uintptr(fd), addressFile), tried: map[int]bool{netns.Port: true}}
+	if !s.Configure {
+		s.onClose(func() error {
+			if name := s.layers.profile.Name; len(in.asked()) > 0 {
+				s.notef("%s asked for a browser, which a run does not have; to sign in, use `paddock configure %[1]s`", name)
+			}
+			return in.addresses.Close()
+		})
+		return nil
+	}
 	done := make(chan struct{})
 	s.onClose(func() error {
 		<-done

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"paddock/test/mockmodel"
+	"paddock/internal/mockmodel"
 	"paddock/test/rig"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"paddock/test/mockmodel"
+	"paddock/internal/mockmodel"
 	"paddock/test/rig"
 )
 
@@ -26,7 +26,7 @@ func TestInnerSandboxesDoNotBreakTheRun(t *testing.T) {
 			m.Write("~/.codex/config.toml", m.Read("~/.codex/config.toml")+"[projects.'"+m.Project+"']\ntrust_level = 'trusted'\n")
 			m.Write(".codex/config.toml", "sandbox_mode = 'workspace-write'\n")
 		}},
-		"what setup gives Claude":       {"claude", nil, func(m *rig.Machine) { m.Paddock("setup", "--strict").OK() }},
+		"what setup gives Claude":       {"claude", nil, func(m *rig.Machine) { m.Paddock("setup", "--claude-strict").OK() }},
 		"a project's choice for Claude": {"claude", nil, func(m *rig.Machine) { m.Write(".claude/settings.local.json", on) }},
 	} {
 		t.Run(name, func(t *testing.T) {

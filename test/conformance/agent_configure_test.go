@@ -65,6 +65,8 @@ func TestConfigureChangesWhatARunMayNot(t *testing.T) {
 		agentSave("~/.claude.json", `{"mcpServers": {"docs": {"command": "docs"}}}`)
 	m.Paddock("run", "claude", change).OK().Says("paddock configure claude")
 	m.WantAbsent("~/.claude/plugins")
+	m.With("BROWSER="+m.Script("~/browser", "touch ~/opened")).Paddock("run", "claude", "$BROWSER https://auth.test").OK().Says("asked for a browser")
+	m.WantAbsent("~/opened")
 
 	m.Paddock("configure", "claude", "--", "cat notes ~/project/notes ~/.ssh/id ~/.codex/auth.json; ls -A\n"+change).OK().Is("")
 	m.WantFile("~/.claude/plugins/a", "code\n")
