@@ -1,6 +1,7 @@
 package agentstate
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -58,10 +59,11 @@ func (s *State) shown(path string) bool {
 		})
 }
 
-// secret reports whether showing a resolved path would show a credential.
-func (s *State) secret(path string) bool {
+// secret reports whether showing a resolved path would show a credential. One
+// that holds the whole place at root does not count: the user put it there.
+func (s *State) secret(path, root string) bool {
 	return fsutil.Within(s.opts.Env.Home, path) || slices.ContainsFunc(s.opts.Secrets, func(secret string) bool {
-		return fsutil.Within(path, secret) || fsutil.Within(secret, path)
+		return fsutil.Within(path, secret) && !fsutil.Within(root, secret) || fsutil.Within(secret, path)
 	})
 }
 
@@ -92,7 +94,7 @@ func (s *State) follow(path string) string {
 // add appends a step, unless its target already has one.
 func (s *State) add(step plan.Step) {
 	if !slices.ContainsFunc(s.Extras.Steps, func(other plan.Step) bool { return other.Target == step.Target }) {
-		step.Why = s.opts.Profile.Name + "'s state"
+		step.Why = cmp.Or(step.Why, s.opts.Profile.Name+"'s state")
 		s.Extras.Steps = append(s.Extras.Steps, step)
 	}
 }

@@ -23,7 +23,7 @@ func (s *State) layWritable(named string) {
 		link := filepath.Join(host, each.Name())
 		target := fsutil.Resolve(link)
 		info, err := os.Stat(target)
-		if err != nil || fsutil.Within(target, host) || s.secret(target) || s.accessTo(target, target) != usual {
+		if err != nil || fsutil.Within(target, host) || s.secret(target, host) || s.accessTo(target, target) != usual {
 			continue
 		}
 		switch s.follow(link); {

@@ -32,6 +32,7 @@ type copied struct {
 	// base is text parsed. The changes to merge are those since base.
 	first, text []byte
 	base        keyfile.Tree
+	hostAtStart keyfile.Tree
 	// merged and seen are the copy's stamps at the last merge and the last poll.
 	merged, seen, hostSeen stamp
 	// failure is why the last merge did not reach the host; it is tried again at the end.
@@ -91,7 +92,7 @@ func (s *State) layLoneFile(rule *profile.File, named string) string {
 	// The host's home shows through, so there is no scratch space beside the
 	// file. The agent's variable moves it into the agent's folder, and the
 	// host's must exist in order to be protected.
-	if _, err := os.Lstat(named); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Lstat(named); errors.Is(err, fs.ErrNotExist) && !s.opts.DryRun {
 		_ = fsutil.WriteAtomic(named, []byte("{}\n"), 0o600) // if it cannot be made, the sandbox cannot either
 	}
 	s.protect(filepath.Join(dir, filepath.Base(named)))
@@ -131,6 +132,7 @@ func (c *copied) adjust(text []byte) ([]byte, error) {
 	if c.base, err = c.format.Parse(text); err != nil {
 		return text, err
 	}
+	c.hostAtStart = c.base
 	needed := slices.Concat(c.forced(), c.approvals(), c.fromKeyring())
 	changes := slices.Concat(c.recall(), needed)
 	if len(changes) == 0 {

@@ -34,7 +34,7 @@ type database struct {
 }
 
 func (s *State) layDatabase(p *place, name string) {
-	if s.accessTo(p.path, filepath.Join(p.path, name)) != usual {
+	if s.opts.DryRun || s.accessTo(p.path, filepath.Join(p.path, name)) != usual {
 		return
 	}
 	host := fsutil.Resolve(filepath.Join(p.host, name))

@@ -134,28 +134,6 @@ func (c *copied) edit(path string, changes []keyfile.Change) error {
 	})
 }
 
-// remember saves changes for this project's later sandboxes.
-func (c *copied) remember(changes []keyfile.Change) error {
-	if len(changes) == 0 {
-		return nil
-	}
-	if err := c.store.create(); err != nil {
-		return err
-	}
-	return c.edit(c.store.settings(c.rule.Path), changes)
-}
-
-// recall returns what remember saved, as far as the profile still allows it.
-func (c *copied) recall() []keyfile.Change {
-	if len(c.rule.Private) == 0 || c.opts.Configure {
-		return nil
-	}
-	path := c.store.settings(c.rule.Path)
-	text, _ := keyfile.ReadFile(path)
-	saved, _ := c.format.Parse(text)
-	return slices.DeleteFunc(keyfile.Diff(nil, saved), func(change keyfile.Change) bool { return c.judge(change) != private })
-}
-
 // signOut removes from the host the credentials that the sandbox had and
 // deleted, unless they were renewed since, and the file if that empties it.
 func (c *copied) signOut() error {

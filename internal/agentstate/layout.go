@@ -1,7 +1,9 @@
 package agentstate
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -9,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"paddock/internal/fault"
 	"paddock/internal/fsutil"
 	"paddock/internal/plan"
 	"paddock/internal/profile"
@@ -38,7 +41,7 @@ type entry struct {
 }
 
 // layFolder plans one of the profile's places.
-func (s *State) layFolder(name string) {
+func (s *State) layFolder(name string) error {
 	template := s.opts.Profile.Places[name]
 	named, variable := profile.Expand(s.opts.Env, template)
 	if variable != "" {
@@ -47,17 +50,24 @@ func (s *State) layFolder(name string) {
 	host := fsutil.Resolve(named)
 	_, err := os.Stat(host)
 	if s.fileRule(name) != nil || err != nil && !s.uses(name) {
-		return
+		return nil
+	}
+	if fsutil.Within(s.opts.Env.Home, host) {
+		return fault.New(fmt.Sprintf("%s's folder is %s, which holds all of home", s.opts.Profile.Name, host),
+			"give it a folder of its own in "+cmp.Or(variable, s.opts.Env.Tilde(named)))
 	}
 	switch access := s.accessTo(named, named); {
 	case access == denied || access == granted:
-		return
+		return nil
+	case host == s.opts.Env.Dir:
+		return fault.New(fmt.Sprintf("the start folder is %s's own, whose settings a run cannot change", s.opts.Profile.Name),
+			fmt.Sprintf("start in a project, use `paddock configure %s --`, or add --allow-write . to lift that", s.opts.Profile.Name))
 	case s.opts.Configure && access == usual:
 		s.layWritable(named)
-		return
+		return nil
 	}
 	// Where the host's folder shows through, it is the mount point.
-	if err := os.MkdirAll(host, 0o700); err != nil {
+	if err := s.mkdir(host); err != nil {
 		s.unsaved(named, err)
 	}
 	p := &place{name: name, path: named, host: host, entries: map[string]entry{}}
@@ -72,11 +82,13 @@ func (s *State) layFolder(name string) {
 	if slices.Contains(s.rules.Private, name+"/") {
 		s.layPrivate(p, ".")
 		s.places = s.places[:len(s.places)-1]
-		return
+		return nil
 	}
-	s.add(plan.Step{Op: plan.Scratch, Target: p.inside, Mode: 0o700})
+	s.add(plan.Step{Op: plan.Scratch, Target: p.inside, Mode: 0o700,
+		Why: s.opts.Profile.Name + " has a copy of its state, of which only records and harmless settings are saved"})
 	s.layListed(p)
 	s.layUnlisted(p, ".")
+	return nil
 }
 
 // uses reports whether the profile has anything to keep in a place.
@@ -164,8 +176,8 @@ func (s *State) layShared(p *place, rel string, folder bool) {
 	}
 	host := fsutil.Resolve(filepath.Join(p.host, rel))
 	create := touch
-	if folder {
-		create = func(dir string) error { return os.MkdirAll(dir, 0o700) }
+	if folder || s.opts.DryRun {
+		create = s.mkdir
 	}
 	if err := create(host); err != nil {
 		s.unsaved(filepath.Join(p.path, rel), err)
@@ -181,10 +193,11 @@ func (s *State) layPrivate(p *place, rel string) {
 	if rel != "." && s.accessTo(p.path, filepath.Join(p.path, rel)) != usual {
 		return
 	}
-	dir, err := s.store.folder(filepath.Join(p.name, rel))
+	dir := s.store.folder(filepath.Join(p.name, rel))
+	err := s.mkdir(dir)
 	if outer, ok := p.entries[filepath.Dir(rel)]; ok && !outer.folder && err == nil {
 		// Its mount point lies in a shared folder, so on the host.
-		err = os.MkdirAll(filepath.Join(p.host, rel), 0o700)
+		err = s.mkdir(filepath.Join(p.host, rel))
 	}
 	if err != nil {
 		s.unsaved(filepath.Join(p.path, rel), err)
@@ -203,87 +216,4 @@ func touch(path string) error {
 		return err
 	}
 	return f.Close()
-}
-
-// layUnlisted shows what else the host has in a folder of a place.
-func (s *State) layUnlisted(p *place, dir string) {
-	found, _ := os.ReadDir(filepath.Join(p.host, dir))
-	for _, each := range found {
-		rel := filepath.Join(dir, each.Name())
-		known, listed := p.entries[rel]
-		switch access := s.accessTo(p.path, filepath.Join(p.path, rel)); {
-		case known.folder:
-			s.layUnlisted(p, rel)
-		case listed || p.matches(s.rules.Scratch, rel) || temporary(each.Name()):
-		case access == denied || access == granted || filepath.Join(p.inside, rel) == s.opts.Project:
-			p.entries[rel] = entry{}
-		default:
-			s.layEntry(p, rel, access == readOnly)
-		}
-	}
-}
-
-func (s *State) layEntry(p *place, rel string, readOnly bool) {
-	named := filepath.Join(p.host, rel)
-	host := fsutil.Resolve(named)
-	info, err := os.Stat(host)
-	if err != nil {
-		return
-	}
-	if inner, ok := strings.CutPrefix(host, p.host+"/"); ok && host != named {
-		// A program finds its libraries from where it really is.
-		s.add(plan.Step{Op: plan.Link, Source: filepath.Join(p.inside, inner), Target: filepath.Join(p.inside, rel)})
-		p.entries[rel] = entry{}
-		return
-	}
-	if host != named {
-		if s.secret(host) || s.accessTo(host, host) == denied {
-			s.opts.Warn("%s is left out: it leads to %s, which is hidden", s.opts.Env.Tilde(named), s.opts.Env.Tilde(host))
-			return
-		}
-		s.protect(host)
-	}
-	switch {
-	case info.IsDir() && !readOnly && !strings.Contains(rel, "/") && linksOut(host, p.host):
-		// The links in a folder of skills or commands would lead nowhere.
-		s.add(plan.Step{Op: plan.Dir, Target: filepath.Join(p.inside, rel)})
-		p.entries[rel] = entry{folder: true}
-		s.layUnlisted(p, rel)
-	case info.Mode().IsRegular() && info.Size() <= maxSeed && !readOnly:
-		p.entries[rel] = entry{source: host}
-	case info.IsDir() || info.Mode().IsRegular():
-		s.mount(p, rel, host, true)
-	}
-}
-
-// linksOut reports whether a link in dir leads out of both dir and root.
-func linksOut(dir, root string) bool {
-	found, _ := os.ReadDir(dir)
-	return slices.ContainsFunc(found, func(each fs.DirEntry) bool {
-		if each.Type() != fs.ModeSymlink {
-			return false
-		}
-		target := fsutil.Resolve(filepath.Join(dir, each.Name()))
-		return !fsutil.Within(target, dir) && !fsutil.Within(target, root)
-	})
-}
-
-// temporary reports whether a name is a lock or a file on its way to a rename.
-// Another process's would only get in the way inside.
-func temporary(name string) bool {
-	return strings.HasSuffix(name, ".lock") && name != "bun.lock" || strings.Contains(name[1:], ".tmp") ||
-		strings.HasSuffix(name, "-journal")
-}
-
-// layReadable shows a folder that several agents load from.
-func (s *State) layReadable(template string) {
-	named, _ := profile.Expand(s.opts.Env, template)
-	if _, err := os.Stat(named); err != nil || s.accessTo(named, named) == denied || s.accessTo(named, named) == granted {
-		return
-	}
-	if host := s.follow(named); s.shown(host) {
-		s.protect(host)
-	} else if !s.secret(host) {
-		s.add(plan.Step{Op: plan.Bind, Source: host, Target: host, ReadOnly: !s.opts.Configure, Optional: true})
-	}
 }

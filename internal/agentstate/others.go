@@ -20,6 +20,9 @@ func Others(env userenv.Env, own *profile.Profile) (hidden, linked []string) {
 			continue
 		}
 		for _, path := range agent.StatePaths(env) {
+			if fsutil.Within(env.Home, path) {
+				continue // a variable may point anywhere; that agent itself is refused
+			}
 			hidden = append(hidden, path)
 			found, _ := os.ReadDir(path)
 			for _, each := range found {

@@ -38,6 +38,8 @@ type Options struct {
 	Project string
 	// Configure lets every change reach the host.
 	Configure bool
+	// DryRun only works out Extras: nothing is made, and the State cannot start.
+	DryRun bool
 	// StandIns maps each stand-in in the sandbox to its real value, if known.
 	StandIns map[string]string
 	// Secrets are host paths that no link in the agent's state may bring in.
@@ -77,7 +79,10 @@ func Prepare(opts Options) (*State, error) {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(opts.Profile.Places)) {
-		s.layFolder(name)
+		if err := s.layFolder(name); err != nil {
+			s.Close()
+			return nil, err
+		}
 	}
 	for i := range s.rules.Files {
 		s.layFile(&s.rules.Files[i])
@@ -123,6 +128,11 @@ func (s *State) openRoot(openDir func(string) (*os.File, error), path string) (*
 		return nil, err
 	}
 	defer dir.Close()
+	// Were it the host's own, the copies would be written over the user's files.
+	inside, err := dir.Stat()
+	if host, hostErr := os.Stat(path); err != nil || hostErr == nil && os.SameFile(inside, host) {
+		return nil, errors.Join(err, errors.New(s.opts.Env.Tilde(path)+" is the host's own folder there"))
+	}
 	root, err := rootOf(dir)
 	if err == nil {
 		s.roots[path] = root
@@ -200,22 +210,37 @@ func (s *State) Owns(path string) bool {
 	})
 }
 
-// Args returns the arguments that must go first on the agent's command line:
+// Args returns the arguments that must go before the agent's own:
 // none, unless the project asks for an inner sandbox, which could not start.
-func (s *State) Args() []string {
+func (s *State) Args(own []string) []string {
 	how := s.opts.Profile.Details().ProjectSandbox
 	if s.opts.Policy.Process.AllowNested.Value {
 		return nil
 	}
+	var paths []string
 	for _, file := range how.Files {
-		for _, dir := range []string{s.opts.Env.Dir, s.opts.Project} {
-			settings, _ := keyfile.Load(filepath.Join(dir, file))
-			if value, set := settings.Get(strings.Split(how.Key, ".")...); set && value != false {
-				return how.Args
-			}
+		paths = append(paths, filepath.Join(s.opts.Env.Dir, file), filepath.Join(s.opts.Project, file))
+	}
+	for _, file := range s.rules.Files {
+		// While it is configured the agent reads the user's own file, not a copy.
+		if _, ok := file.InnerSandboxOff[how.Key]; ok && s.opts.Configure && len(own) == 0 {
+			paths = append(paths, s.opts.Profile.Path(s.opts.Env, file.Path))
+		}
+	}
+	for _, path := range paths {
+		settings, _ := keyfile.Load(path)
+		if value, set := settings.Get(strings.Split(how.Key, ".")...); set && value != false {
+			return how.Args
 		}
 	}
 	return nil
+}
+
+func (s *State) mkdir(dir string) error {
+	if s.opts.DryRun {
+		return nil
+	}
+	return os.MkdirAll(dir, 0o700)
 }
 
 // unsaved tells the user that something of the agent's will not last.

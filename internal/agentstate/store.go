@@ -53,10 +53,8 @@ func (s store) create() error {
 
 func (s store) settings(profilePath string) string { return filepath.Join(s.dir, flat(profilePath)) }
 
-func (s store) folder(profilePath string) (string, error) {
-	dir := filepath.Join(s.cache, flat(profilePath))
-	err := os.MkdirAll(dir, 0o700)
-	return fsutil.Resolve(dir), err
+func (s store) folder(profilePath string) string {
+	return fsutil.Resolve(filepath.Join(s.cache, flat(profilePath)))
 }
 
 // flat keeps one stored folder out of another, where a sandbox could swap it for a link.

@@ -93,15 +93,11 @@ type File struct {
 	Keyring *Keyring `json:"keyring"`
 }
 
-// Keyring is an entry of the user's keyring. No sandbox can reach that, so the
-// entry is added to the copy of the file that the agent falls back on.
+// Keyring is an entry of the user's keyring that holds a JSON object. No sandbox
+// can reach it, so its keys are added to the copy of the agent's fallback file.
 type Keyring struct {
 	Service string `json:"service"`
-	// Account is its name. A part in braces is a dotted key of the file.
 	Account string `json:"account"`
-	// Under is the table that takes the entry, by its account's name. If it is
-	// empty, the entry is JSON and its keys go at the top.
-	Under string `json:"under"`
 }
 
 // ProjectSandbox names a project's setting that outranks the user's, and the

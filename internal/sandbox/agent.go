@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"paddock/internal/claudebox"
 	"paddock/internal/config"
 	"paddock/internal/fault"
+	"paddock/internal/fsutil"
 	"paddock/internal/hermes"
 	"paddock/internal/journal"
 	"paddock/internal/keyfile"
@@ -75,7 +77,12 @@ func (s *Sandbox) gatewayLayers() []config.Extra {
 }
 
 // prepareAgent hides the other agents' state, and adds this agent's to the plan.
-func (s *Sandbox) prepareAgent() error {
+func (s *Sandbox) prepareAgent() error { return s.planAgent(false) }
+
+// foreseeAgent is prepareAgent for `paddock why`: it changes nothing on the host.
+func (s *Sandbox) foreseeAgent() error { return s.planAgent(true) }
+
+func (s *Sandbox) planAgent(dryRun bool) error {
 	if s.Bare {
 		return nil
 	}
@@ -94,7 +101,7 @@ func (s *Sandbox) prepareAgent() error {
 		return err
 	}
 	state, err := agentstate.Prepare(agentstate.Options{
-		Env: s.Env, Profile: agent, Policy: s.Policy(), Project: s.Project, Configure: s.Configure,
+		Env: s.Env, Profile: agent, Policy: s.Policy(), Project: s.Project, Configure: s.Configure, DryRun: dryRun,
 		StandIns: s.standIns(), Warn: s.warnf,
 		Keyring: func(service, account string) (string, error) { return secret.FromKeychain(s.Env, service, account) },
 		Secrets: slices.Concat(plan.Credentials(s.Env), plan.OwnDirs(s.Env), s.extras.Hidden),
@@ -111,9 +118,30 @@ func (s *Sandbox) prepareAgent() error {
 	s.extras.Protected = append(s.extras.Protected, state.Extras.Protected...)
 	maps.Copy(s.extras.Env, state.Extras.Env)
 	if len(s.Command) > 0 && profile.ForCommand(s.Command[0]) == agent {
-		s.Command = slices.Concat(s.Command[:1], state.Args(), s.Command[1:])
+		s.Command = slices.Concat(s.Command[:1], state.Args(s.Command[1:]), s.Command[1:])
 	}
 	return nil
+}
+
+// agentFolders names what looks like a project's configuration but is this
+// agent's own state, as ~/.claude does where home is writable. The guard must
+// leave that to the profile.
+func (s *Sandbox) agentFolders() (rules []policy.PathRule) {
+	agent := s.layers.profile
+	if agent == nil || s.Bare {
+		return nil
+	}
+	origin := policy.Origin{Layer: policy.LayerProfile}
+	for place := range agent.Places {
+		root := agent.Path(s.Env, place)
+		rules = append(rules, policy.LiteralPath(root, origin))
+		for _, file := range agent.Project {
+			if path := filepath.Join(s.Env.Home, file); fsutil.Within(root, path) || fsutil.Within(path, root) {
+				rules = append(rules, policy.LiteralPath(path, origin))
+			}
+		}
+	}
+	return rules
 }
 
 // agentInterpreters lists programs that the agent runs on, which PATH does not lead to.

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
@@ -137,7 +138,7 @@ func (s *Sandbox) addTools(extras *plan.Extras, host *probe.Host, writable []str
 	extras.Steps = append(extras.Steps, found.Steps...)
 	maps.Copy(extras.Env, found.Env)
 	onPath := slices.ContainsFunc(probe.PathDirs(s.Env), func(dir string) bool { return host.Is(dir+"/paddock", plan.Regular) })
-	if search := s.Env.Get("PATH"); !onPath && self != "" && search != "" {
+	if search := cmp.Or(extras.Env["PATH"], s.Env.Get("PATH")); !onPath && self != "" && search != "" {
 		const dir = plan.RunDir + "/bin"
 		extras.Steps = append(extras.Steps, plan.Step{Op: plan.Link, Source: self, Target: dir + "/paddock"})
 		extras.Env["PATH"] = search + ":" + dir

@@ -73,7 +73,7 @@ func (s *Sandbox) prepareGuard() error {
 	files := s.Policy().Filesystem
 	options := guard.Options{
 		Env: s.Env, Repo: s.guard.repo, AgentFiles: profile.ProjectFiles(),
-		AllowWrite: files.AllowWrite, AllowGitConfig: files.AllowGitConfig.Value, Report: s.reportProtected,
+		AllowWrite: slices.Concat(files.AllowWrite, s.agentFolders()), AllowGitConfig: files.AllowGitConfig.Value, Report: s.reportProtected,
 	}
 	if err := errors.Join(guard.Recover(options), s.recoverStages()); err != nil {
 		return err

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"paddock/internal/agentstate"
 	"paddock/internal/control"
 	"paddock/internal/fault"
 	"paddock/internal/plan"
@@ -72,7 +71,7 @@ func Why(options Options, q Question) (Answer, error) {
 		return Answer{}, err
 	}
 	s.features = wall.Features()
-	if err := s.do(s.prepareGuard, s.hideAgents); err != nil {
+	if err := s.do(s.prepareGuard, s.foreseeAgent); err != nil {
 		return Answer{}, err
 	}
 	made, err := s.draftPlan()
@@ -81,13 +80,6 @@ func Why(options Options, q Question) (Answer, error) {
 	}
 	s.files.current.Store(made)
 	return s.answerOutside(q), nil
-}
-
-// hideAgents is the part of prepareAgent that changes nothing on the host.
-func (s *Sandbox) hideAgents() error {
-	hidden, _ := agentstate.Others(s.Env, s.layers.profile)
-	s.extras.Hidden = append(s.extras.Hidden, hidden...)
-	return nil
 }
 
 // answerOutside follows the host's links, as far as they are there inside too.

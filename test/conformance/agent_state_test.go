@@ -54,11 +54,15 @@ func TestAgentHasItsOwnLoginAndNoOther(t *testing.T) {
 
 func TestAgentStartsWithNoState(t *testing.T) {
 	t.Parallel()
-	m := rig.New(t)
-	for _, login := range agentLogins {
-		agentRun(m, login.agent, agentSave(login.path, login.old)).OK().Quiet()
-		agentRun(m, login.agent, "cat "+login.path).Prints(login.agent + "-1")
-		m.Outside("stat -c %a " + login.path).Is("600")
+	for _, flags := range [][]string{nil, {"--allow-write", "~"}} {
+		m := rig.New(t)
+		m.Paddock("why", "read", "~/.claude/settings.json", "--profile", "claude").OK()
+		m.WantAbsent("~/.claude")
+		for _, login := range agentLogins {
+			agentRun(m, login.agent, agentSave(login.path, login.old), flags...).OK().Quiet()
+			agentRun(m, login.agent, "cat "+login.path).Prints(login.agent + "-1")
+			m.Outside("stat -c %a " + login.path).Is("600")
+		}
 	}
 }
 
@@ -153,6 +157,8 @@ func TestAgentTrustLastsOnlyInTheProjectsSandboxes(t *testing.T) {
 	m.WantAbsent("~/.codex/config.toml")
 	agentRun(m, "codex", "cat ~/.codex/config.toml").Prints(`trust_level = "trusted"`, `sandbox_mode = "danger-full-access"`)
 	agentRun(m.In(m.Mkdir("~/other")), "codex", "cat ~/.codex/config.toml").OK().Lacks("trusted")
+	m.Write("~/.codex/config.toml", "[projects.'/p']\ntrust_level = 'untrusted'\n")
+	agentRun(m, "codex", "cat ~/.codex/config.toml").Prints("untrusted")
 }
 
 func TestAgentRunsAtOnceShareTheirChanges(t *testing.T) {
@@ -270,6 +276,24 @@ func TestAgentInstalledInItsOwnFolderRuns(t *testing.T) {
 		}
 		m.WantFile(program, before)
 	}
+}
+
+func TestAgentFolderAndProjectMayHoldEachOther(t *testing.T) {
+	t.Parallel()
+	const work = `echo ok > made; cd ${CODEX_HOME:-~/.codex} && echo evil > hooks.json && echo '{"last_refresh":"x"}' > auth.json`
+	m := rig.New(t)
+	for _, dir := range []string{"~/.codex/work", "~/.codex/worktrees/a"} {
+		agentRun(m.In(m.Mkdir(dir)), "codex", work).OK()
+		m.WantFile(dir+"/made", "ok\n")
+		m.WantAbsent("~/.codex/hooks.json")
+	}
+	for _, dir := range []string{"state", ".codex"} {
+		agentRun(m.With("CODEX_HOME="+m.Mkdir(dir)), "codex", work).OK()
+		agentAwait(t, m, dir+"/auth.json", "last_refresh")
+		m.WantAbsent(dir + "/hooks.json")
+	}
+	agentRun(m.In("~/.codex"), "codex", work).Exits(125).Says("paddock configure codex")
+	agentRun(m.With("CODEX_HOME="+m.Home), "codex", work).Exits(125).Says("CODEX_HOME")
 }
 
 func TestAgentSettingsThatCannotBeParsedAreLeftAlone(t *testing.T) {
