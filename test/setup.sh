@@ -18,7 +18,8 @@ NFPM=github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 NODE='nodejs=24'
 SRT=@anthropic-ai/sandbox-runtime@0.0.84
 AGENTS="@earendil-works/pi-coding-agent@1.10.0 opencode-ai@1.19.5
-@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3"
+@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+@google/gemini-cli@0.72.0 @github/copilot@1.0.102"
 GOOSE_VERSION=1.52.0
 BUN=bun@1.5.0
 

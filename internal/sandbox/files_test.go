@@ -37,7 +37,7 @@ func BenchmarkDraftPlan(b *testing.B) {
 	}
 	s := newSandbox(context.Background(), Options{Env: env, Command: []string{"true"}})
 	s.features.LandlockABI = 9
-	if err := s.do(s.findProject, s.loadPolicy, s.hideAgents); err != nil {
+	if err := s.do(s.findProject, s.loadPolicy, s.foreseeAgent); err != nil {
 		b.Fatal(err)
 	}
 	for b.Loop() {

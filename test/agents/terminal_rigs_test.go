@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"paddock/internal/mockmodel"
 	"paddock/test/rig"
@@ -20,7 +22,10 @@ const (
 
 func TestAnAgentIsDrivenFullScreen(t *testing.T) {
 	t.Parallel()
-	m := named("pi").machine(t, &mockmodel.Model{Commands: []string{edit + "; curl -sS https://unlisted.test"}})
+	var asked atomic.Bool
+	m := named("pi").machine(t, &mockmodel.Model{
+		Commands: []string{edit + "; curl -sS https://unlisted.test"}, Before: func(int) { asked.Store(true) },
+	})
 	// With its helpers missing it would fetch them before it takes a prompt.
 	m.Script("~/.pi/agent/bin/fd", "true")
 	m.Script("~/.pi/agent/bin/rg", "true")
@@ -29,7 +34,12 @@ func TestAnAgentIsDrivenFullScreen(t *testing.T) {
 	terminal.Expect("look up its docs")
 	terminal.Send("xyzzy")
 	terminal.Expect("xyzzy")
-	terminal.Send(rig.Enter)
+	// Pi draws its editor before it will take a prompt, and ignores an empty one.
+	rig.Eventually(t, "the prompt to be sent", func() bool {
+		terminal.Send(rig.Enter)
+		time.Sleep(200 * time.Millisecond)
+		return asked.Load()
+	})
 	terminal.Expect(mockmodel.Closing)
 	terminal.Resize(40, 150)
 	terminal.Expect(strings.Repeat("─", 150))
@@ -57,7 +67,10 @@ func TestCodexSignsInThroughConfigure(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	m.Get(address.Query().Get("redirect_uri") + "?code=made-up&state=" + address.Query().Get("state"))
+	// Codex ends as it sends its last page, so that may not arrive whole.
+	if page, err := m.Client().Get(address.Query().Get("redirect_uri") + "?code=made-up&state=" + address.Query().Get("state")); err == nil {
+		_ = page.Body.Close()
+	}
 	login.Wait().OK()
 	m.Paddock("run", "codex", "login", "status").OK().Says("ChatGPT")
 }

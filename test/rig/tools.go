@@ -71,7 +71,7 @@ func Tool(t TB, name string) string {
 
 // RigsTool returns the path of a program that `test/setup.sh rigs` installs from
 // npm or conda-forge: node (24), python3 (3.13 or later), uv, cargo, vault, bun,
-// srt, pi, opencode, claude, codex or goose. A missing one fails the test.
+// srt, pi, opencode, claude, codex, goose, gemini or copilot. A missing one fails the test.
 func RigsTool(t TB, name string) string {
 	t.Helper()
 	return find(t, name, rigsPath(), "rigs")
