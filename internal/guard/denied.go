@@ -22,7 +22,7 @@ type denials struct {
 func (g *Guard) Deny(rules []policy.PathRule, existing []string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.denials = denials{since: g.started, existing: map[string]bool{}, found: map[string]string{}}
+	g.denials = denials{since: g.started - tick, existing: map[string]bool{}, found: map[string]string{}}
 	for _, rule := range rules {
 		g.denials.rules = append(g.denials.rules, underBothNames(rule)...)
 	}

@@ -8,7 +8,6 @@
 package guard
 
 import (
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -71,7 +70,7 @@ type Guard struct {
 // New returns a guard with no folders.
 func New(options Options) *Guard {
 	g := &Guard{
-		Options: options, names: newNames(options.AgentFiles), started: coarseNow(),
+		Options: options, names: newNames(options.AgentFiles), started: time.Now().UnixNano(),
 		held: map[string]*held{}, expected: map[string]bool{}, vouched: map[identity]bool{},
 		soundIndexes: map[string]state{}, pending: map[string]time.Time{},
 	}
@@ -142,19 +141,6 @@ func (g *Guard) coversIn(roots []string) (covers []plan.Protected) {
 	}
 	slices.SortFunc(covers, func(a, b plan.Protected) int { return strings.Compare(a.Path, b.Path) })
 	return covers
-}
-
-// Remove stops guarding a folder that was added, and is no longer writable.
-func (g *Guard) Remove(root string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if t := g.treeOf(root); t == nil || t.root != root {
-		return
-	}
-	g.sweep(atRevoke)
-	g.trees = slices.DeleteFunc(g.trees, func(t *tree) bool { return t.root == root })
-	maps.DeleteFunc(g.held, func(path string, _ *held) bool { return g.treeOf(path) == nil })
-	g.noteRecord()
 }
 
 func (g *Guard) indexDir() string { return filepath.Join(g.Env.CacheDir(), "folders") }

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"os"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // idleness tells who made a change, as far as that can be told: the kernel does
@@ -61,11 +59,4 @@ func (i *idleness) take() (reading []byte) {
 		}
 	}
 	return reading
-}
-
-// coarseNow is the clock that file times come from.
-func coarseNow() int64 {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now)
-	return now.Nano()
 }

@@ -35,7 +35,7 @@ func (t *tree) decode(text string) {
 		return
 	}
 	count := strings.Count(text, "\x00") / 4
-	folders, slab := make(map[string]*folder, count), make([]folder, 0, count)
+	folders, slab, order := make(map[string]*folder, count), make([]folder, 0, count), make([]placed, 0, count)
 	for rel := field(); rel != ""; rel = field() {
 		var f folder
 		f.inode, _ = strconv.ParseUint(field(), 16, 64)
@@ -45,20 +45,22 @@ func (t *tree) decode(text string) {
 		}
 		slab = append(slab, f)
 		folders[rel] = &slab[len(slab)-1]
+		order = append(order, placed{rel, &slab[len(slab)-1]})
 	}
 	made := map[string]bool{}
 	for rel := field(); rel != ""; rel = field() {
 		made[rel] = true
 	}
 	if text == "end" {
-		t.folders, t.made = folders, made
+		t.folders, t.order, t.made = folders, order, made
 	}
 }
 
 func (t *tree) encode() []byte {
 	data := []byte(indexHeader + t.names.fingerprint() + "\x00")
-	for rel, f := range t.folders {
-		data = append(append(data, rel...), 0)
+	t.order = nil
+	for _, f := range t.inOrder() {
+		data = append(append(data, f.rel...), 0)
 		data = append(strconv.AppendUint(data, f.inode, 16), 0)
 		data = append(strconv.AppendInt(data, f.changed, 16), 0)
 		data = append(append(data, strings.Join(f.marks, "/")...), 0)

@@ -190,7 +190,7 @@ func recoverRun(options Options, file *os.File) error {
 	g := New(options)
 	g.started, g.record.file = r.Started, file
 	g.lifts = LoadRules(r.Lifts)
-	g.denials = denials{since: r.Started, rules: LoadRules(r.Denials), existing: map[string]bool{}, found: map[string]string{}}
+	g.denials = denials{since: r.Started - tick, rules: LoadRules(r.Denials), existing: map[string]bool{}, found: map[string]string{}}
 	for _, path := range r.Denied {
 		g.denials.existing[string(path)] = true
 	}

@@ -98,9 +98,9 @@ func (g *Guard) survey() map[string]site {
 		s.gitDir(repo.GitDir, repo.Top)
 	}
 	for _, t := range g.trees {
-		for rel, f := range t.folders {
-			if len(f.marks) > 0 || filepath.Base(rel) == dotGit {
-				s.folder(t, rel, f.marks)
+		for _, f := range t.inOrder() {
+			if len(f.marks) > 0 || strings.HasSuffix(f.rel, dotGit) {
+				s.folder(t, f.rel, f.marks)
 			}
 		}
 	}

@@ -18,13 +18,13 @@ type occasion int
 const (
 	// whileRunning lets a writer finish, and leaves work in progress alone.
 	whileRunning occasion = iota
-	// atRevoke waits for nothing, though the sandbox goes on.
-	atRevoke
 	// atEnd is when nothing inside can act any more.
 	atEnd
 )
 
 const (
+	// tick is how far a file's time can lag behind the clock.
+	tick = int64(20 * time.Millisecond)
 	// settleTime lets the program that made a file finish with it.
 	settleTime = 50 * time.Millisecond
 	// checkoutTime bounds the wait for a checkout, which fails if a folder goes
@@ -45,7 +45,7 @@ func (g *Guard) sweep(when occasion) {
 		t.keys = nil
 		for rel, err := range t.unread {
 			// Only another user's folder stays unreadable, and mostly it is unwritable too.
-			if dir := t.abs(rel); !errors.Is(err, fs.ErrPermission) || look(dir).changed >= g.started {
+			if dir := t.abs(rel); !errors.Is(err, fs.ErrPermission) || look(dir).changed >= g.started-tick {
 				g.Report(Event{Action: Unchecked, Path: dir, Err: err})
 			}
 		}
@@ -134,7 +134,7 @@ func (g *Guard) findings(s site, when occasion) []finding {
 // the disguise that has to go.
 func (g *Guard) posesAsGitDir(dir string) bool {
 	return dir != "" && !inGitDir(dir) && g.held[dir+"/config"] == nil && gitrepo.IsGitDir(dir) &&
-		look(dir).Born < g.started && look(filepath.Join(dir, head)).changed >= g.started
+		look(dir).Born <= g.started && look(filepath.Join(dir, head)).changed >= g.started-tick
 }
 
 // madeByHost reports whether the site came to be while nothing inside was running.

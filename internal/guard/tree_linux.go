@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"path"
 	"path/filepath"
 	"runtime"
@@ -22,6 +23,8 @@ type tree struct {
 	root string
 	// folders is keyed by the path from root, which is itself ".".
 	folders map[string]*folder
+	// order has the same folders, or is nil; see inOrder.
+	order []placed
 	// made has the harmless parts of repositories that sandboxes made here.
 	made map[string]bool
 	// unread has the folders that could not be listed, with the reason.
@@ -61,43 +64,82 @@ func (t *tree) rel(path string) string {
 // refresh lists again whichever folders have changed.
 func (t *tree) refresh() {
 	if t.folders["."] == nil {
-		t.folders["."] = &folder{}
-	}
-	rels := make([]string, 0, len(t.folders))
-	for rel := range t.folders {
-		rels = append(rels, rel)
+		t.put(".", folder{})
 	}
 	clear(t.unread)
-	t.rescan(t.stale(rels))
+	t.rescan(t.stale(t.inOrder()))
 }
 
-// stale returns those of rels that differ from the disk.
-func (t *tree) stale(rels []string) []string {
-	root, err := openAt(unix.AT_FDCWD, t.root, unix.O_PATH|unix.O_DIRECTORY)
-	if err != nil {
-		return rels
+// placed is a folder with its path.
+type placed struct {
+	rel string
+	*folder
+}
+
+// inOrder lists the folders with siblings together, which halves the time that
+// the kernel takes to find them.
+func (t *tree) inOrder() []placed {
+	if t.order != nil {
+		return t.order
 	}
-	defer unix.Close(root)
-	check := func(rels []string) (stale []string) {
-		var st unix.Stat_t
-		for _, rel := range rels {
-			f := t.folders[rel]
-			if f == nil || f.changed == 0 || unix.Fstatat(root, rel, &st, unix.AT_SYMLINK_NOFOLLOW) != nil ||
-				st.Ino != f.inode || st.Ctim.Nano() != f.changed {
-				stale = append(stale, rel)
-			}
+	byParent := map[string][]placed{}
+	for rel, f := range t.folders {
+		parent, _ := path.Split(rel)
+		byParent[parent] = append(byParent[parent], placed{rel, f})
+	}
+	for _, parent := range slices.Sorted(maps.Keys(byParent)) {
+		t.order = append(t.order, byParent[parent]...)
+	}
+	return t.order
+}
+
+// put adds or updates a folder.
+func (t *tree) put(rel string, f folder) {
+	if old := t.folders[rel]; old != nil {
+		*old = f
+		return
+	}
+	t.folders[rel] = &f
+	if t.order != nil {
+		t.order = append(t.order, placed{rel, &f})
+	}
+}
+
+func (t *tree) drop(rel string) {
+	delete(t.folders, rel)
+	t.order, t.unsaved = nil, true
+}
+
+// differing returns those of the folders that are not as they were listed.
+func (t *tree) differing(folders []placed) (stale []string) {
+	var st unix.Stat_t
+	dir, opened := -1, "/"
+	for _, f := range folders {
+		parent, base := path.Split(f.rel)
+		if parent != opened {
+			_ = unix.Close(dir)
+			dir, _ = openAt(unix.AT_FDCWD, t.root+"/"+parent, unix.O_PATH|unix.O_DIRECTORY)
+			opened = parent
 		}
-		return stale
+		if f.changed == 0 || unix.Fstatat(dir, base, &st, unix.AT_SYMLINK_NOFOLLOW) != nil || st.Ino != f.inode || st.Ctim.Nano() != f.changed {
+			stale = append(stale, f.rel)
+		}
 	}
+	_ = unix.Close(dir)
+	return stale
+}
+
+// stale is differing on all processors.
+func (t *tree) stale(folders []placed) []string {
 	const worthAThread = 512
-	workers := min(runtime.GOMAXPROCS(0), len(rels)/worthAThread)
+	workers := min(runtime.GOMAXPROCS(0), len(folders)/worthAThread)
 	if workers < 2 {
-		return check(rels)
+		return t.differing(folders)
 	}
 	shares := make([][]string, workers)
 	var wg sync.WaitGroup
 	for i := range shares {
-		wg.Go(func() { shares[i] = check(rels[i*len(rels)/workers : (i+1)*len(rels)/workers]) })
+		wg.Go(func() { shares[i] = t.differing(folders[i*len(folders)/workers : (i+1)*len(folders)/workers]) })
 	}
 	wg.Wait()
 	return slices.Concat(shares...)
@@ -105,7 +147,6 @@ func (t *tree) stale(rels []string) []string {
 
 // rescan lists the folders, and those in them that are new to the tree.
 func (t *tree) rescan(rels []string) {
-	lost := false
 	for len(rels) > 0 {
 		rel := rels[len(rels)-1]
 		rels = rels[:len(rels)-1]
@@ -114,22 +155,10 @@ func (t *tree) rescan(rels []string) {
 		case err == nil:
 			rels = append(rels, fresh...)
 		case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP):
-			lost = lost || t.folders[rel] != nil
-			delete(t.folders, rel)
+			t.drop(rel)
 		default:
-			t.folders[rel], t.unread[rel] = &folder{}, err
-		}
-	}
-	// A folder that became a link must take its descendants with it: they would
-	// still pass for unchanged, through the link.
-	t.unsaved = t.unsaved || lost
-	for lost {
-		lost = false
-		for rel := range t.folders {
-			if t.folders[path.Dir(rel)] == nil {
-				delete(t.folders, rel)
-				lost = true
-			}
+			t.put(rel, folder{})
+			t.unread[rel] = err
 		}
 	}
 }
@@ -153,7 +182,7 @@ func (t *tree) scan(rel string) (fresh []string, err error) {
 	if err := unix.Fstat(fd, &st); err != nil {
 		return nil, err
 	}
-	f := &folder{inode: st.Ino, changed: settled(st.Ctim)}
+	f := folder{inode: st.Ino, changed: settled(st.Ctim)}
 	var subs, links []string
 	err = t.entries(fd, func(entry string, kind byte) {
 		switch kind {
@@ -183,7 +212,7 @@ func (t *tree) scan(rel string) (fresh []string, err error) {
 	t.marked = t.marked || len(f.marks) > 0
 	old := t.folders[rel]
 	t.unsaved = t.unsaved || old == nil || old.changed != f.changed
-	t.folders[rel] = f
+	t.put(rel, f)
 	delete(t.unread, rel)
 	for _, sub := range subs {
 		if child := path.Join(rel, sub); t.folders[child] == nil && !t.skip(t.abs(child)) {
@@ -200,7 +229,7 @@ func (t *tree) forget(rel string) {
 	}
 	for each := range t.folders {
 		if each == rel || strings.HasPrefix(each, rel) && each[len(rel)] == '/' {
-			delete(t.folders, each)
+			t.drop(each)
 		}
 	}
 }
@@ -209,11 +238,11 @@ func inGitDir(dir string) bool { return strings.Contains(dir+"/", "/"+dotGit+"/"
 
 // settled returns a ctime, or zero if a change could still come and leave it as it is.
 func settled(ctime unix.Timespec) int64 {
-	tick := 20 * time.Millisecond
+	lag := time.Duration(tick)
 	if ctime.Nsec%int64(time.Millisecond) == 0 {
-		tick = 2 * time.Second // a file system with coarse times
+		lag = 2 * time.Second // a file system with coarse times
 	}
-	if time.Since(time.Unix(ctime.Unix())) < tick {
+	if time.Since(time.Unix(ctime.Unix())) < lag {
 		return 0
 	}
 	return ctime.Nano()

@@ -175,15 +175,9 @@ func (s *Sandbox) startGuard() error {
 }
 
 // guardFolder starts to guard a folder that is about to become writable, and
-// returns the protected files in it.
+// returns the protected files in it. It stays guarded after a revoke, since what
+// is open inside can still write there.
 func (s *Sandbox) guardFolder(dir string) ([]plan.Protected, error) { return s.guard.Add(dir) }
-
-// unguardFolder sweeps a folder that is no longer writable, and lets it go.
-func (s *Sandbox) unguardFolder(dir string) {
-	if !slices.Contains(s.projectRoots(), dir) && !slices.Contains(grantedFolders(s.guard.AllowWrite), dir) {
-		s.guard.Remove(dir)
-	}
-}
 
 // protection says why a path, which need not exist, is protected.
 func (s *Sandbox) protection(path string) (why string, ok bool) { return s.guard.Protects(path) }

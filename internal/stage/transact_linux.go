@@ -81,7 +81,8 @@ func (s *Stage) begin(moves []move, undo bool) error {
 	for i, c := range s.Changes {
 		position[c] = i
 	}
-	if err := os.MkdirAll(s.backupDir(), 0o700); err != nil {
+	// A backup moves its file's ctime, so the sums that then vouch for it go first.
+	if err := errors.Join(os.MkdirAll(s.backupDir(), 0o700), s.save()); err != nil {
 		return err
 	}
 	seen := map[string]bool{}
@@ -213,7 +214,7 @@ func (s *Stage) carryOut(moves []move, backwards, rollingBack bool) error {
 			m.to.Written = times[m.to.Written]
 		}
 		if m.to.exists() {
-			steps = append(steps, func() error { return create(m, source, backwards, len(moves) <= fewFiles) })
+			steps = append(steps, func() error { return s.put(m, source, backwards, len(moves) <= fewFiles) })
 		}
 	}
 	for dir, mode := range modes {
@@ -269,7 +270,7 @@ func remove(m move) error {
 	return err
 }
 
-func create(m move, source string, share, flush bool) error {
+func (s *Stage) put(m move, source string, share, flush bool) error {
 	if m.to.isDir() {
 		err := inParent(m.path, func(name string) error { return unix.Mkdir(name, 0o700) })
 		if errors.Is(err, unix.EEXIST) {
@@ -294,6 +295,9 @@ func create(m move, source string, share, flush bool) error {
 			if err = unix.Mknod(spare, m.to.kind()|0o600, 0); err == nil {
 				err = chmod(filepath.Join(filepath.Dir(m.path), spareName), m.to.Mode)
 			}
+		}
+		if err == nil {
+			err = s.next()
 		}
 		if err != nil {
 			return err
