@@ -32,6 +32,8 @@ type Repo struct {
 	// Unproven is set when Top points at git folders that do not answer to it,
 	// so that a planted pointer could have chosen them. They must not be shown.
 	Unproven bool
+	// OneWay is set when GitDir lies outside Top, and only its shape vouches for it.
+	OneWay bool
 	// FromEnv is set when GIT_DIR named the repository.
 	FromEnv bool
 }
@@ -80,7 +82,8 @@ func At(top string) (Repo, bool) {
 		return Repo{}, false
 	}
 	repo := Repo{Top: top, GitDir: gitDir, CommonDir: Common(gitDir)}
-	repo.Unproven = !repo.belongsToCommon() || !repo.answersToTop()
+	answers := repo.answersToTop()
+	repo.Unproven = !answers || !repo.belongsToCommon()
 	return repo, true
 }
 
@@ -90,7 +93,7 @@ func (r Repo) belongsToCommon() bool {
 }
 
 // answersToTop checks the git folder's own record of its work tree.
-func (r Repo) answersToTop() bool {
+func (r *Repo) answersToTop() bool {
 	if fsutil.Within(r.GitDir, r.Top) && fsutil.Within(r.CommonDir, r.Top) {
 		return true
 	}
@@ -110,6 +113,7 @@ func (r Repo) answersToTop() bool {
 	}
 	// `git init --separate-git-dir` records no way back. What it makes is neither
 	// bare nor the .git of some other checkout.
+	r.OneWay = true
 	bare, _ := config.Last("core.bare")
 	return !bare.True() && filepath.Base(r.GitDir) != ".git"
 }

@@ -61,7 +61,9 @@ type Guard struct {
 	asideCount   int
 
 	record recordFile
-	watch  *watcher
+	// peers are the other runs that were alive at the start.
+	peers []record
+	watch *watcher
 	// pending has the findings that wait to be acted on, and since when.
 	pending map[string]time.Time
 	notes   explainer
@@ -181,7 +183,20 @@ func (g *Guard) baseline() {
 			g.expected[path] = true
 		}
 		if s.state.exists() && g.held[path] == nil && !g.removable(g.treeOf(path), s) {
-			g.hold(s)
+			if h := g.hold(s); g.Contested(path) {
+				g.distrust(h)
+			}
+		}
+	}
+}
+
+// distrust keeps the guard from ever putting back what another sandbox planted.
+func (g *Guard) distrust(h *held) {
+	delete(g.vouched, h.ID)
+	h.Content = nil
+	for _, peer := range g.peers {
+		if theirs := peer.Held[fsutil.Name(h.path)]; theirs != nil && theirs.Content != nil {
+			h.Content = theirs.Content
 		}
 	}
 }

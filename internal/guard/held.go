@@ -42,6 +42,9 @@ type held struct {
 		meddled time.Time
 	}
 	restores int
+	// restored is set until the guard has seen its own rename, which must not pass
+	// for a save of the host's: the new file lay open for a moment too.
+	restored bool
 }
 
 type evidence struct {
@@ -188,7 +191,9 @@ func (g *Guard) midSave(h *held, now version, swapsWhenCovered int) bool {
 	if h.swaps != swapsWhenCovered || look(h.path).identity != now.identity {
 		return time.Since(h.first) < saveTime || !h.Suspect
 	}
-	return time.Since(h.first) < saveTime && !h.Suspect && (!now.exists() || now.shared && !h.arrived)
+	// A rename shows on the disk a moment before its event does.
+	unannounced := h.swaps == 0 && now.identity != h.ID
+	return time.Since(h.first) < saveTime && !h.Suspect && (unannounced || !now.exists() || now.shared && !h.arrived)
 }
 
 func (g *Guard) expose(h *held) {
@@ -218,6 +223,7 @@ func (g *Guard) settle(h *held, now version, when occasion) {
 	} else if h.touched && !h.busy {
 		hosts = true
 	}
+	hosts, h.restored = hosts && (!h.restored || !h.busy), false
 	sameType := now.mode&unix.S_IFMT == h.Mode&unix.S_IFMT
 	switch {
 	case !now.exists() && (hosts || !h.arrived || !look(filepath.Dir(h.path)).exists()):
@@ -268,7 +274,7 @@ func (g *Guard) restore(h *held, now version, content []byte, dropped []string, 
 	}
 	var err error
 	if content != nil {
-		h.Content = content
+		h.Content, h.restored = content, true
 		h.ID, err = replace(h.path, content, h.Mode, func(spare string) {
 			if when != atEnd {
 				g.cover(spare)

@@ -11,36 +11,64 @@ import (
 type idleness struct {
 	// proc is the sandbox's own /proc.
 	proc *os.File
-	// reading is the last one, or nil if something was running.
-	reading []byte
-	since   time.Time
+	// commands and guest are the last readings of the two; nil means running.
+	commands, guest []byte
+	children        []byte
+	// since is when they were first as they are, or zero.
+	since time.Time
+	// mounted is when the guest was last woken to mount something.
+	mounted time.Time
 }
 
 // after reports whether nothing inside has run from before then until now.
 func (i *idleness) after(then time.Time) bool {
-	return i.reading != nil && i.since.Before(then) && i.sample() && i.since.Before(then)
+	return !i.since.IsZero() && i.since.Before(then) && i.sample() && i.since.Before(then)
 }
 
 // sample reports whether nothing inside is running.
 func (i *idleness) sample() bool {
-	reading := i.take()
-	if !bytes.Equal(reading, i.reading) {
-		i.reading, i.since = reading, time.Now()
+	const mountTime = 2 * idleInterval
+	commands, guest := i.take(false), i.take(true)
+	// The guest starts commands, so it counts too, but for the guard's own errands.
+	errand := time.Since(i.mounted) < mountTime && bytes.Equal(i.reaped(), i.children)
+	switch {
+	case commands == nil || guest == nil && !errand:
+		i.since = time.Time{}
+	case i.since.IsZero() || !bytes.Equal(commands, i.commands) || !bytes.Equal(guest, i.guest) && !errand:
+		i.since, i.children = time.Now(), i.reaped()
 	}
-	return reading != nil
+	i.commands, i.guest = commands, guest
+	return !i.since.IsZero()
 }
 
-// take lists every thread with the number of times that it has been scheduled.
+// reaped changes whenever a command of the guest's has ended.
+func (i *idleness) reaped() []byte {
+	const childFaults = 8 // counted from the field after the name
+	if i.proc == nil {
+		return nil
+	}
+	stat, _ := os.ReadFile(handlePath(i.proc) + "/1/stat")
+	if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > childFaults {
+		return fields[childFaults]
+	}
+	return nil
+}
+
+// take lists every thread of the guest, or of the rest, with the number of times that it has been scheduled.
 // A process that came and went in between moved its parent's count.
-func (i *idleness) take() (reading []byte) {
+func (i *idleness) take(guest bool) (reading []byte) {
 	const maxThreads = 256
 	if i.proc == nil {
 		return nil
 	}
 	proc, threads := handlePath(i.proc), 0
-	processes, _ := os.ReadDir(proc)
+	processes, err := os.ReadDir(proc)
+	if err != nil {
+		return nil
+	}
+	reading = []byte{}
 	for _, process := range processes {
-		if c := process.Name()[0]; c < '0' || c > '9' {
+		if c := process.Name()[0]; c < '0' || c > '9' || guest != (process.Name() == "1") {
 			continue
 		}
 		dir := proc + "/" + process.Name() + "/task/"

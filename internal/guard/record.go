@@ -145,7 +145,14 @@ func (f *recordFile) close() {
 
 // Recover finishes the sweep of every run that was killed before its own.
 func Recover(options Options) error {
-	dir := recordDir(options.Env)
+	_, err := New(options).Recover()
+	return err
+}
+
+// Recover finishes the sweep of every run that was killed before its own, and
+// reports whether there was one. It also takes note of the runs that are alive.
+func (g *Guard) Recover() (crashed bool, err error) {
+	dir := recordDir(g.Env)
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		file, err := os.Open(filepath.Join(dir, entry.Name()))
@@ -153,14 +160,26 @@ func Recover(options Options) error {
 			continue
 		}
 		if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
-			err = recoverRun(options, file)
+			crashed, err = true, recoverRun(g.Options, file)
+		} else if r, err := readRecord(file); err == nil {
+			g.peers = append(g.peers, r)
 		}
 		_ = file.Close()
 		if err != nil {
-			return err
+			return crashed, err
 		}
 	}
-	return nil
+	return crashed, nil
+}
+
+// Contested reports whether what is at path may be the work of another sandbox
+// that is still running, and whose guard has yet to deal with it.
+func (g *Guard) Contested(path string) bool {
+	return slices.ContainsFunc(g.peers, func(peer record) bool {
+		h, found := peer.Held[fsutil.Name(path)], look(path)
+		writable := slices.ContainsFunc(peer.Roots, func(root fsutil.Name) bool { return fsutil.Within(path, string(root)) })
+		return writable && found.exists() && (h == nil || h.Suspect || h.ID != found.identity || !h.Covered && h.Changed != found.changed)
+	})
 }
 
 func recoverRun(options Options, file *os.File) error {

@@ -70,6 +70,7 @@ func (g *Guard) WatchFolders(dirs []string) {
 func (g *Guard) cover(path string) {
 	if g.watch != nil && !g.watch.stopping() {
 		g.watch.Cover(path)
+		g.watch.idle.mounted = time.Now()
 	}
 }
 

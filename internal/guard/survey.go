@@ -122,7 +122,10 @@ func (s *survey) folder(t *tree, rel string, marks []string) {
 		case mark == dotGit:
 			s.pointer(path)
 		case inGitDir(dir):
-			s.add(site{path: path, kind: kindWay, why: whyPointer})
+			// A link to a neighbour, as `git init` makes for a test, leads nowhere new.
+			if target, _ := os.Readlink(path); target == ".." || strings.Contains(target, "/") {
+				s.add(site{path: path, kind: kindWay, why: whyPointer})
+			}
 		case !inPackages(rel):
 			for _, each := range t.names.starting(mark) {
 				s.add(site{path: filepath.Join(dir, each.path), kind: kindPlain, why: each.why})

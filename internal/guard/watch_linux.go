@@ -113,6 +113,7 @@ func (w *watcher) listed(path string, isDir bool) {
 	if act := w.Appeared(path, isDir); act != nil && w.passed[path] != stamp(path) {
 		w.passed[path] = stamp(path)
 		act()
+		w.idle.mounted = time.Now()
 	}
 }
 

@@ -37,11 +37,7 @@ func (s *Sandbox) showPath(rule policy.PathRule, write bool) (undo func() error,
 	}
 	withdraw := func() error {
 		s.files.shown = slices.DeleteFunc(s.files.shown, func(other *shownPath) bool { return other == grant })
-		err := s.remount(grant)
-		if write {
-			s.unguardFolder(rule.Path)
-		}
-		return err
+		return s.remount(grant)
 	}
 	s.files.shown = append(s.files.shown, grant)
 	if err := s.remount(grant); err != nil {

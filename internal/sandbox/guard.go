@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -71,14 +72,22 @@ func (s *Sandbox) projectRoots() []string {
 // folders and the protected files to s.extras.
 func (s *Sandbox) prepareGuard() error {
 	files := s.Policy().Filesystem
-	options := guard.Options{
+	s.guard.Guard = guard.New(guard.Options{
 		Env: s.Env, Repo: s.guard.repo, AgentFiles: profile.ProjectFiles(),
 		AllowWrite: slices.Concat(files.AllowWrite, s.agentFolders()), AllowGitConfig: files.AllowGitConfig.Value, Report: s.reportProtected,
-	}
-	if err := errors.Join(guard.Recover(options), s.recoverStages()); err != nil {
+	})
+	crashed, err := s.guard.Recover()
+	if err = errors.Join(err, s.recoverStages()); err != nil {
 		return err
 	}
-	s.guard.Guard = guard.New(options)
+	if crashed {
+		// The pointers that led to git's folders may just have been moved aside.
+		s.guard.repo, _ = gitrepo.Find(s.Env)
+	}
+	if repo := &s.guard.repo; repo.OneWay && s.guard.Contested(filepath.Join(repo.Top, ".git")) {
+		repo.Unproven = true
+	}
+	s.guard.Repo = s.guard.repo
 	// The plan will refuse this start folder; do not walk all of it first.
 	if !s.Bare && plan.CheckStart(s.Env) != nil {
 		return nil
@@ -116,7 +125,8 @@ func (s *Sandbox) showGit() {
 		s.extras.Steps = append(s.extras.Steps, plan.Step{Op: plan.Bind, Source: dir, Target: dir, Why: "the project's git folder"})
 	}
 	for _, dir := range repo.Alternates() {
-		if !fsutil.Within(dir, s.Env.Dir) && !fsutil.Within(dir, repo.CommonDir) {
+		if !fsutil.Within(dir, s.Env.Dir) && !fsutil.Within(dir, repo.CommonDir) && !s.guard.Contested(repo.CommonDir+"/objects/info/alternates") {
+			s.notef("%s is readable, since the repository borrows objects from it", s.Env.Tilde(dir))
 			s.extras.Steps = append(s.extras.Steps, plan.Step{
 				Op: plan.Bind, Source: dir, Target: dir, ReadOnly: true, Optional: true, Why: "objects that the repository borrows",
 			})
@@ -171,6 +181,9 @@ func (s *Sandbox) startGuard() error {
 	})
 	s.watchGuarded(s.plan)
 	s.files.onChange = s.watchGuarded
+	if s.stage.held != nil {
+		s.stage.held.Settle()
+	}
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
@@ -67,7 +68,7 @@ func (s *Sandbox) coverByRule(path string, isDir bool) func() {
 	}
 	last, c := steps[len(steps)-1], &s.guard.covers
 	// The guard covers protected files itself, once it has judged them.
-	if last.Op == plan.Protect && slices.ContainsFunc(s.extras.Protected, func(p plan.Protected) bool { return p.Path == path }) {
+	if last.Op == plan.Protect && strings.HasPrefix(last.Why, "protected") {
 		return nil
 	}
 	return func() {

@@ -15,7 +15,10 @@ type StageOptions struct {
 	Stage bool
 }
 
-type stagePart struct{}
+type stagePart struct {
+	// held is nil without --stage.
+	held *stage.Stage
+}
 
 // recoverStages rolls back an apply that was cut short, so that the sandbox does
 // not start from half of one.
@@ -51,6 +54,11 @@ func (s *Sandbox) prepareStage() error {
 			Why: "--stage, which needs overlayfs, no mount below the project, and extended attributes where XDG_STATE_HOME is",
 		})
 	}
+	if s.Project != s.Env.Dir {
+		// The overlay is a file system of its own, where git would stop looking.
+		s.extras.Env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
+	}
+	s.stage.held = staged
 	s.onClose(func() error { return s.sealStage(staged) })
 	return nil
 }

@@ -86,7 +86,7 @@ func (s *Stage) Discard(paths []string) (Result, error) {
 		return result, err
 	}
 	for _, layer := range s.Layers() {
-		err = errors.Join(err, removeAll(layer.Upper), removeAll(layer.Work))
+		err = errors.Join(err, removeAll(layer.Upper))
 	}
 	return result, errors.Join(err, removeAll(s.backupDir()))
 }

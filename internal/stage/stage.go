@@ -17,6 +17,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
 	"paddock/internal/guard"
@@ -147,6 +149,18 @@ func (s *Stage) saveLightly() error {
 	return os.Rename(path+".new", path)
 }
 
+// Settle returns once any change to the host's files would get a later time than
+// the stage's start. Those times come from a clock that lags by a few milliseconds.
+func (s *Stage) Settle() {
+	for range 20 {
+		var now unix.Timespec
+		if unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) != nil || now.Nano() > s.Started.UnixNano() {
+			return
+		}
+		time.Sleep(500 * time.Microsecond)
+	}
+}
+
 // Layers returns the overlays to mount.
 func (s *Stage) Layers() []Layer {
 	layers := make([]Layer, len(s.Roots))
@@ -185,6 +199,9 @@ func (s *Stage) seal() error {
 		return fault.Wrap(err, "cannot read the staged changes", "they are kept in "+s.env.Tilde(s.dir)+"; try `paddock diff`")
 	}
 	s.Sealed = true
+	for _, layer := range s.Layers() {
+		_ = removeAll(layer.Work) // the overlay's scratch space, which `rm -r` could not enter
+	}
 	if len(s.Changes) == 0 {
 		return s.saveLightly()
 	}
