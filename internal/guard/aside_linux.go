@@ -107,6 +107,9 @@ func copyOut(root *os.Root, name, target string, budget *int64) error {
 		text, err := root.Readlink(name)
 		return errors.Join(err, os.Symlink(text, target))
 	}
+	if need := fs.FileMode(0o700); info.IsDir() && info.Mode()&need != need || info.Mode()&0o400 == 0 {
+		_ = root.Chmod(name, info.Mode().Perm()|need)
+	}
 	source, err := root.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return err

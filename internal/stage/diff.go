@@ -321,7 +321,8 @@ func (b *base85Lines) flush() {
 		return
 	}
 	text := []byte{digits[9+len(b.line)]}
-	for rest := append(b.line, 0, 0, 0); len(rest) >= 4; rest = rest[4:] {
+	b.line = append(b.line, 0, 0, 0)
+	for rest := b.line; len(rest) >= 4; rest = rest[4:] {
 		n := binary.BigEndian.Uint32(rest)
 		text = append(text, digits[n/(85*85*85*85)], digits[n/(85*85*85)%85], digits[n/(85*85)%85], digits[n/85%85], digits[n%85])
 	}

@@ -53,7 +53,7 @@ func (s *Stage) transact(chosen []*Change, undo bool) error {
 		err = s.begin(moves, undo)
 	}
 	if err != nil {
-		return fault.Wrap(err, "nothing was changed", "mend that, and run the command again")
+		return unchanged(err)
 	}
 	doing, before := s.Doing, make([]Change, len(chosen))
 	if err = s.carryOut(moves, undo, false); err == nil {
@@ -71,7 +71,15 @@ func (s *Stage) transact(chosen []*Change, undo bool) error {
 	if failed := s.rollBack(); failed != nil {
 		return errors.Join(err, failed)
 	}
-	return fault.Wrap(err, "nothing was changed", "mend that, and run the command again")
+	return unchanged(err)
+}
+
+func unchanged(err error) error {
+	remedy := "mend that, and run the command again"
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		remedy = "make room on that disk, and run the command again"
+	}
+	return fault.Wrap(err, "nothing was changed", remedy)
 }
 
 // begin keeps the files that are about to go, and writes the transaction down.
