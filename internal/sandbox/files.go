@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sys/unix"
+
 	"paddock/internal/caches"
 	"paddock/internal/fsutil"
 	"paddock/internal/gitconfig"
@@ -155,6 +157,23 @@ func (s *Sandbox) addTools(extras *plan.Extras, host *probe.Host, writable []str
 			s.notef("package caches will not outlast this run: %v", err)
 		}
 	}
+}
+
+// partlyHidden reports whether a folder still stands under the sealed space that
+// shows only what is granted in it. Another cover would bury those parts.
+func (s *Sandbox) partlyHidden(dir string) bool {
+	if !slices.ContainsFunc(s.currentPlan().Steps, func(step plan.Step) bool { return step.Op == plan.Seal && step.Target == dir }) {
+		return false
+	}
+	inside, err := s.instance.OpenDir(dir)
+	if err != nil {
+		return false
+	}
+	defer inside.Close()
+	var space unix.Statfs_t
+	seen, err := inside.Stat()
+	hosts, _ := os.Lstat(dir)
+	return err == nil && !os.SameFile(seen, hosts) && unix.Fstatfs(int(inside.Fd()), &space) == nil && space.Type == unix.TMPFS_MAGIC
 }
 
 func (s *Sandbox) startFiles() error {

@@ -75,7 +75,11 @@ func (s *Sandbox) coverByRule(path string, isDir bool) func() {
 		if info, err := os.Lstat(path); err != nil || last.Op != plan.Protect && info.Mode()&os.ModeSymlink != 0 {
 			return
 		}
-		if !c.covered[path] {
+		if s.partlyHidden(path) {
+			return
+		}
+		planned := slices.ContainsFunc(s.currentPlan().Covers, func(step plan.Step) bool { return step.Target == path })
+		if !c.covered[path] && !planned {
 			if c.added++; c.added > maxNewCovers {
 				s.warnf("more than %d new files match rules that hide or protect them; the rest are not covered in this run", maxNewCovers)
 				return
