@@ -143,6 +143,9 @@ func (p *Plan) Cover(file string, isDir bool) []Step {
 		return nil
 	case s.view == hidden:
 		step = p.hiding(file, s.reader.text)
+	case s.view == foreign && s.reader.Path == file && s.reader.mount.Op == File:
+		step = *s.reader.mount
+		step.ReadOnly = true
 	case s.view == host && above.write && !s.write:
 		step = Step{Op: Protect, Target: file, NoExec: s.noExec, Why: s.writer.text}
 	default:

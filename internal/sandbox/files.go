@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/caches"
+	"paddock/internal/fault"
 	"paddock/internal/fsutil"
 	"paddock/internal/gitconfig"
 	"paddock/internal/plan"
@@ -86,6 +87,7 @@ func (s *Sandbox) draftPlan() (*plan.Plan, error) {
 	if !s.Bare {
 		writable := plan.Writable(p, facts)
 		s.addTools(&extras, host, writable)
+		s.redactRepository(&extras, host)
 		git = gitconfig.Load(host, s.Env, writable, len(p.Network.AllowUnixSockets) > 0)
 		if grants(p, facts, global) {
 			global = gitconfig.Dir + "/config"
@@ -128,6 +130,22 @@ func grants(p *policy.Policy, facts *plan.Facts, file string) bool {
 		n, ok := facts.Nodes[r.Path]
 		return r.Covers(file) || (ok && fsutil.Within(file, n.Path))
 	})
+}
+
+// redactRepository keeps a token in the project's git configuration out of sight,
+// unless a rule names that file.
+func (s *Sandbox) redactRepository(extras *plan.Extras, host *probe.Host) {
+	repo, files := s.guard.repo, s.Policy().Filesystem
+	file := filepath.Join(repo.CommonDir, "config")
+	named := slices.ContainsFunc(slices.Concat(files.AllowRead, files.AllowWrite), func(r policy.PathRule) bool { return host.Node(r.Path).Path == file })
+	if repo.Top == "" || repo.Unproven || named || files.AllowGitConfig.Value {
+		return
+	}
+	if step, ok := gitconfig.Redact(host, file); ok {
+		extras.Steps = append(extras.Steps, step)
+		name := fault.ShellWord(policy.QuotePath(s.Env.Tilde(file)))
+		s.notef("the credentials in %s are left out (to show them: --allow-read %[1]s)", name)
+	}
 }
 
 // addTools adds the toolchains, their caches, and paddock itself for `paddock why`.

@@ -74,6 +74,12 @@ func (s *Sandbox) checkShown(rule policy.PathRule, write bool) (policy.PathRule,
 	if n.Kind != plan.Folder && n.Kind != plan.Regular {
 		return rule, fault.New(name+" is not a file or a folder that exists", "make it first; a socket or a device can only be granted at the start")
 	}
+	if at := slices.IndexFunc(s.plan.Steps, func(step plan.Step) bool {
+		return step.Op == plan.Hide && step.Target != n.Path && fsutil.Within(n.Path, step.Target)
+	}); at >= 0 {
+		return rule, fault.New(fmt.Sprintf("%s lies in %s, which is covered as a whole", name, s.Env.Tilde(s.plan.Steps[at].Target)),
+			"start again with the grant as a flag")
+	}
 	holdsOwn := slices.ContainsFunc(s.plan.Steps, func(step plan.Step) bool {
 		own := step.Op == plan.Overlay || isOwnSpace(step)
 		return own && fsutil.Within(step.Target, n.Path) && (write || step.Target != s.Env.Home)

@@ -120,3 +120,17 @@ func TestS29CachesLast(t *testing.T) {
 	m.WantAbsent("~/.cache/go-build")
 	m.In(m.Mkdir("~/other")).Inside("test ! -e $GOCACHE").OK()
 }
+
+func TestTokenInTheProjectsGitConfigIsLeftOut(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	m.Repo(".")
+	m.Outside("git remote add origin https://dev@git.test/app").OK()
+	m.Inside("git remote get-url origin").OK().Is("https://dev@git.test/app").Quiet()
+	m.Outside("git remote set-url origin https://dev:hunter2@git.test/app && git config http.extraHeader 'Authorization: hunter2'").OK()
+	before := m.Read(".git/config")
+	m.Inside("cat .git/config && git commit -q --allow-empty -m x && ! git config a.b c").
+		OK().Prints("https://git.test/app").Lacks("hunter2").Says("--allow-read")
+	m.WantFile(".git/config", before)
+	m.Inside("git remote get-url origin", "--allow-read", ".git/config").OK().Prints("hunter2")
+}
