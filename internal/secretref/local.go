@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -84,26 +83,16 @@ func (r *Resolver) changeable(path string) bool {
 // fromCommand runs a line of shell on the host. It runs in home, with nothing
 // that the sandbox can write on its PATH, so that the project has no say in it.
 func (r *Resolver) fromCommand(ctx context.Context, line string) (string, error) {
-	path := slices.DeleteFunc(filepath.SplitList(r.Env.Get("PATH")), func(dir string) bool {
-		return !filepath.IsAbs(dir) || r.changeable(dir)
-	})
-	if len(path) == 0 {
-		path = []string{"/usr/bin", "/bin"}
-	}
-	if word := r.changeableWord(line, path); word != "" {
+	if word := r.changeableWord(line, r.safePath()); word != "" {
 		return "", fault.New(fmt.Sprintf("its command uses %s, which a sandbox can rewrite before the host next runs it", word),
 			"move that out of the project and of allowWrite, or use file: for a file that holds the value")
 	}
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	var out boundedBuffer
-	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", line)
-	cmd.Dir = r.Env.Home
-	cmd.Env = append(slices.Clone(r.Env.Vars), "PATH="+strings.Join(path, ":"), "PWD="+r.Env.Home, "OLDPWD="+r.Env.Home)
+	cmd := r.Command(ctx, "/bin/sh", "-c", line)
 	// Its stderr is dropped, as it may show the value. A prompt goes to /dev/tty.
 	cmd.Stdout = &out
-	// An agent that it started, as gpg does, may keep the pipe open.
-	cmd.WaitDelay = time.Second
 	const remedy = "run the command yourself, in your home folder, to see why"
 	switch err := cmd.Run(); {
 	case out.full:

@@ -31,6 +31,14 @@ type Secret struct {
 	Rule string
 	// Instead is what the user can do when a server speaks only clear text.
 	Instead string
+
+	// Fetch, if set, stands for Value. It is first called when a pinned host is
+	// reached, and always gives the same: "" if the value cannot be had.
+	Fetch func() string
+	// Scope, if set, says why a request may not use the secret. It is then sent without.
+	Scope func(Request) error
+	// Renew is what the user can do when a scoped secret no longer works.
+	Renew string
 }
 
 func (s *Secret) pinned(host string, port int) bool {
@@ -81,8 +89,8 @@ func (i *Interceptor) Wants(host string, port int) bool {
 func (i *Interceptor) cleaner(host string) *scrub.Set {
 	var pairs []scrub.Pair
 	for _, secret := range i.Secrets {
-		if secret.pinned(host, 0) && !secret.Dummy {
-			pairs = append(pairs, scrub.Forms(scrub.Pair{Real: secret.Value, StandIn: secret.StandIn})...)
+		if secret.pinned(host, 0) && !secret.Dummy && secret.value() != "" {
+			pairs = append(pairs, scrub.Forms(scrub.Pair{Real: secret.value(), StandIn: secret.StandIn})...)
 		}
 	}
 	if pairs == nil {

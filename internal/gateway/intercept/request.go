@@ -2,6 +2,7 @@ package intercept
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -23,6 +24,8 @@ import (
 type refusal struct {
 	status         int
 	reason, remedy string
+	// json wraps the text as API clients expect an error.
+	json bool
 }
 
 func (r *refusal) Error() string { return r.reason }
@@ -41,6 +44,9 @@ type exchange struct {
 	window *window
 	// until is when the first of the secrets that were sent expires.
 	until time.Time
+	// login is the scoped secret that was sent, and withheld why one was not.
+	login    *Secret
+	withheld error
 }
 
 // ServeHTTP handles one request.
@@ -55,6 +61,7 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	err := x.check()
 	if err == nil {
 		x.prepare(ctx)
+		x.applyScopes()
 		x.swap()
 		err = x.forward()
 	}
@@ -215,6 +222,12 @@ func (x *exchange) refuse(r *refusal) {
 	x.Notify(text)
 	clear(x.w.Header())
 	x.allowEarlyAnswer()
+	if r.json {
+		x.w.Header().Set("Content-Type", "application/json")
+		x.w.WriteHeader(r.status)
+		_ = json.NewEncoder(x.w).Encode(map[string]string{"message": "paddock: " + fault.Escape(text)})
+		return
+	}
 	http.Error(x.w, "paddock: "+fault.Escape(text), r.status)
 }
 

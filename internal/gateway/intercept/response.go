@@ -23,6 +23,9 @@ func (x *exchange) forward() error {
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		return x.upgrade(response)
 	}
+	if err := x.explainStatus(response.StatusCode); err != nil {
+		return err
+	}
 	dropHopByHop(response.Header)
 	copyBody, err := x.bodyCopier(response)
 	if err != nil {

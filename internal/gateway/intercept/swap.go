@@ -26,7 +26,7 @@ func (x *exchange) swap() {
 				verdicts[secret] = x.maySend(secret)
 			}
 			if verdicts[secret] {
-				text = strings.ReplaceAll(text, secret.StandIn, secret.Value)
+				text = strings.ReplaceAll(text, secret.StandIn, secret.value())
 			}
 		}
 		return text
