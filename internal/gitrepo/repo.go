@@ -247,3 +247,22 @@ func (r Repo) Alternates() []string {
 	}
 	return found[1:]
 }
+
+// Worktrees returns the tops of the linked work trees that answer to the repository.
+func (r Repo) Worktrees() (tops []string) {
+	entries, _ := os.ReadDir(filepath.Join(r.CommonDir, "worktrees"))
+	for _, entry := range entries {
+		gitDir := filepath.Join(r.CommonDir, "worktrees", entry.Name())
+		back, err := ReadPointer(filepath.Join(gitDir, "gitdir"), "")
+		if err != nil {
+			continue
+		}
+		top := Join(gitDir, filepath.Dir(back))
+		if info, err := os.Lstat(filepath.Join(top, ".git")); err == nil && info.Mode().IsRegular() {
+			if found, _ := Follow(filepath.Join(top, ".git")); found == gitDir {
+				tops = append(tops, top)
+			}
+		}
+	}
+	return tops
+}

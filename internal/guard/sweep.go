@@ -9,7 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"paddock/internal/fsutil"
 	"paddock/internal/gitrepo"
+	"paddock/internal/policy"
 )
 
 // occasion is when a sweep is made.
@@ -99,7 +101,7 @@ func (g *Guard) findings(s site, when occasion) []finding {
 	}
 	h := g.held[s.path]
 	switch {
-	case !s.state.exists():
+	case !s.state.exists() || g.outOfReach(s.path):
 		return nil
 	case (s.kind == kindTodo || s.kind == kindStrategy) && when != atEnd:
 		return nil
@@ -127,6 +129,22 @@ func (g *Guard) findings(s site, when occasion) []finding {
 		return nil
 	}
 	return found
+}
+
+// outOfReach reports whether path lies in a folder that is read-only inside, so
+// that only the host can have changed it.
+func (g *Guard) outOfReach(path string) bool {
+	for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
+		if _, denied := g.denials.denied(dir); denied && g.denials.existing[dir] && look(dir).Born <= g.started {
+			return true
+		}
+		if h := g.held[dir]; h != nil && h.Covered && h.ID == look(dir).identity {
+			return !fsutil.Within(g.Env.Dir, dir) && !slices.ContainsFunc(g.lifts, func(lift policy.PathRule) bool {
+				return lift.Glob || fsutil.Within(lift.Path, dir)
+			})
+		}
+	}
+	return false
 }
 
 // posesAsGitDir reports whether an ordinary folder was dressed up as a bare

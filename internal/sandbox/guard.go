@@ -132,6 +132,15 @@ func (s *Sandbox) showGit() {
 			})
 		}
 	}
+	// `git worktree prune` drops the record of a work tree whose .git it cannot see.
+	for _, top := range repo.Worktrees() {
+		granted := slices.ContainsFunc(s.Policy().Filesystem.AllowWrite, func(r policy.PathRule) bool { return r.Covers(top) })
+		if pointer := filepath.Join(top, ".git"); !granted && !fsutil.Within(top, s.Project) {
+			s.extras.Steps = append(s.extras.Steps, plan.Step{
+				Op: plan.Bind, Source: pointer, Target: pointer, ReadOnly: true, Optional: true, Why: "another work tree of the repository",
+			})
+		}
+	}
 	if repo.FromEnv {
 		s.extras.Env["GIT_DIR"] = repo.GitDir
 		if tree := s.Env.Get("GIT_WORK_TREE"); tree != "" {

@@ -48,6 +48,27 @@ func TestAWriteWhileTheCoverIsOffIsUndone(t *testing.T) {
 	m.WantFile(".envrc", "mine")
 }
 
+func TestWhatTheHostPutsInAProtectedFolderIsKept(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	m.Mkdir(".claude/skills")
+	p := m.StartInside("echo up; until [ -e end ]; do sleep 0.05; done")
+	p.Expect("up")
+	m.Outside("cd .claude/skills && git init -q new && echo mine | tee new/.git/hooks/pre-commit > new/.envrc").OK()
+	m.Write("end", "")
+	p.Wait().OK().Quiet()
+	m.WantFile(".claude/skills/new/.envrc", "mine\n")
+}
+
+func TestOtherWorktreesSurviveAPrune(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	m.Repo(".")
+	m.Outside("git worktree add -q ~/other").OK()
+	m.Inside("git worktree prune; git commit -q --allow-empty -m inside && git gc -q && ls -A ~/other").OK().Is(".git").Quiet()
+	m.In("~/other").Outside("git status --short --branch").OK().Is("## other")
+}
+
 func TestTwoRunsShareAProject(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
