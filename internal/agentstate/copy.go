@@ -16,6 +16,9 @@ import (
 	"paddock/internal/profile"
 )
 
+// maxGrowth bounds what one run can add to a file, and so what parsing it costs.
+const maxGrowth = 4 << 20
+
 // copied is a file of which the sandbox has its own copy, in scratch space,
 // where it can be saved by rename like any other.
 type copied struct {
@@ -232,6 +235,9 @@ func (c *copied) merge(last bool) bool {
 	}
 	if bytes.Equal(text, c.text) || len(bytes.TrimSpace(text)) == 0 {
 		return true
+	}
+	if len(text) > len(c.first)+maxGrowth {
+		return false
 	}
 	if c.rule.Whole {
 		if c.failure = c.store.rewrite(c.host, func([]byte) ([]byte, error) { return text, nil }); c.failure == nil {

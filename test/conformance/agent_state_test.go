@@ -306,7 +306,10 @@ func TestAgentSettingsThatCannotBeParsedAreLeftAlone(t *testing.T) {
 
 	m.Write(path, `{"model": "a"}`)
 	m.Write("~/private.json", `{"model": "private"}`)
-	for _, line := range []string{"echo '{' > " + path, "rm " + path + "; mkfifo " + path, "ln -sf ~/private.json " + path, "truncate -s 9G " + path} {
+	for _, line := range []string{
+		"echo '{' > " + path, "rm " + path + "; mkfifo " + path, "ln -sf ~/private.json " + path, "truncate -s 9G " + path,
+		`printf '{"model": "%5000000s"}' b > ` + path,
+	} {
 		agentRun(m, "claude", line).OK().Says("not saved", path)
 		m.WantFile(path, `{"model": "a"}`)
 	}
