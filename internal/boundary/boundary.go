@@ -24,6 +24,9 @@ type Network struct {
 	Redirected bool
 	// Sockets are those that netns.Configure returned, in its order.
 	Sockets []*os.File
+	// Carried, if set, stands in for Sockets. It gives every connection, DNS
+	// included, with the address that it was meant for as its LocalAddr.
+	Carried net.Listener
 }
 
 // Instance is one sandbox's wall. It ends, with all inside it, when the process
@@ -58,6 +61,15 @@ type Instance interface {
 	Release(files ...*os.File)
 	// Done is closed when the sandbox has ended, for whatever reason.
 	Done() <-chan struct{}
+}
+
+// Far is an Instance whose network the host cannot look into.
+type Far interface {
+	// CatchPorts names ports that allowed hosts are reached on, for a guest that
+	// cannot catch them all.
+	CatchPorts([]int) error
+	// Listening returns the TCP ports that are open on the sandbox's loopback.
+	Listening() ([]int, error)
 }
 
 // Observer is an Instance that can tell which paths its commands name.

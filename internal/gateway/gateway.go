@@ -15,10 +15,10 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"paddock/internal/netns"
 	"paddock/internal/policy"
 )
 
@@ -126,7 +126,17 @@ func (g *Gateway) Close() {
 // ServeRedirected serves connections that were meant for somewhere else, which
 // destination tells.
 func (g *Gateway) ServeRedirected(listener *net.TCPListener, destination func(*net.TCPConn) (netip.AddrPort, error)) {
-	g.accept(listener, func(client *net.TCPConn) {
+	g.serveAimed(listener, func(client net.Conn) (netip.AddrPort, error) { return destination(client.(*net.TCPConn)) })
+}
+
+// ServeCarried serves connections that a guest has accepted for the gateway. The
+// LocalAddr of each is where it was meant for.
+func (g *Gateway) ServeCarried(listener net.Listener) {
+	g.serveAimed(listener, func(client net.Conn) (netip.AddrPort, error) { return netip.ParseAddrPort(client.LocalAddr().String()) })
+}
+
+func (g *Gateway) serveAimed(listener net.Listener, destination func(net.Conn) (netip.AddrPort, error)) {
+	g.accept(listener, func(client net.Conn) {
 		to, err := destination(client)
 		switch {
 		case err == nil && to.Port() == dnsPort:
@@ -142,18 +152,18 @@ func (g *Gateway) ServeRedirected(listener *net.TCPListener, destination func(*n
 // ServeLoopback leads a listener on the sandbox's loopback to the same port of
 // host, which is "localhost" or another loopback address. Closing the listener
 // leaves its connections open.
-func (g *Gateway) ServeLoopback(listener *net.TCPListener, host string, port int) {
-	g.accept(listener, func(client *net.TCPConn) {
+func (g *Gateway) ServeLoopback(listener net.Listener, host string, port int) {
+	g.accept(listener, func(client net.Conn) {
 		g.serve(&flow{client: client, host: host, port: port})
 	})
 }
 
 // Publish leads the connections of listeners on the host into the sandbox.
 // Calling stop closes the listeners and cuts those connections.
-func (g *Gateway) Publish(listeners []*net.TCPListener, inward func() (net.Conn, error)) (stop func()) {
+func (g *Gateway) Publish(listeners []net.Listener, inward func() (net.Conn, error)) (stop func()) {
 	published, cancel := context.WithCancel(g.ctx)
 	for _, listener := range listeners {
-		g.accept(listener, func(client *net.TCPConn) {
+		g.accept(listener, func(client net.Conn) {
 			server, err := inward()
 			if err != nil {
 				reset(client)
@@ -192,10 +202,17 @@ type socket interface {
 	SetDeadline(time.Time) error
 }
 
-func (g *Gateway) accept(listener *net.TCPListener, handle func(*net.TCPConn)) {
+// acceptor is a listener of the kernel's or of a link's.
+type acceptor interface {
+	net.Listener
+	socket
+}
+
+func (g *Gateway) accept(from net.Listener, handle func(net.Conn)) {
+	listener := from.(acceptor)
 	g.run(listener, func() {
 		for last := false; !last || g.ctx.Err() == nil && hasWaiting(listener); {
-			client, err := listener.AcceptTCP()
+			client, err := listener.Accept()
 			switch {
 			case errors.Is(err, os.ErrDeadlineExceeded) && !last:
 				// A command may connect, write and exit before it is accepted.
@@ -222,14 +239,11 @@ func (g *Gateway) accept(listener *net.TCPListener, handle func(*net.TCPConn)) {
 	})
 }
 
-func hasWaiting(listener *net.TCPListener) (waiting bool) {
-	if raw, err := listener.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-			waiting = n > 0
-		})
+func hasWaiting(listener net.Listener) bool {
+	if carried, ok := listener.(interface{ Waiting() bool }); ok {
+		return carried.Waiting()
 	}
-	return waiting
+	return netns.HasWaiting(listener.(syscall.Conn))
 }
 
 // take takes one of a bounded number of places, without waiting.

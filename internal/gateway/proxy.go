@@ -21,7 +21,8 @@ const httpPort = 80
 // ServeProxy serves an HTTP proxy, for kernels that cannot redirect. Its
 // connections are decided, inspected and dialled as redirected ones are.
 func (g *Gateway) ServeProxy(listener *net.TCPListener) {
-	g.accept(listener, func(client *net.TCPConn) {
+	g.accept(listener, func(accepted net.Conn) {
+		client := accepted.(*net.TCPConn)
 		_ = client.SetReadDeadline(time.Now().Add(streamIdle))
 		from := bufio.NewReader(client)
 		req, err := nextRequest(from)

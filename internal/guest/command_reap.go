@@ -104,6 +104,8 @@ func terminateAll() {
 func signalAll(signal syscall.Signal) {
 	if os.Getpid() == 1 {
 		_ = unix.Kill(-1, signal)
+	} else if reapsOrphans {
+		signalDescendants(signal)
 	}
 }
 
@@ -135,9 +137,12 @@ func otherProcesses() []int {
 	names, _ := dir.Readdirnames(-1)
 	var pids []int
 	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil && pid > 1 && os.Getpid() == 1 {
+		if pid, err := strconv.Atoi(name); err == nil && pid > 1 && (reapsOrphans || os.Getpid() == 1) {
 			pids = append(pids, pid)
 		}
+	}
+	if reapsOrphans {
+		return descendants(pids)
 	}
 	return pids
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"strconv"
 	"sync"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -56,9 +55,9 @@ func (g *guest) openStreams(terminal *wire.Terminal, files []*os.File) (*streams
 		switch {
 		case err != nil:
 			_ = file.Close()
-		case isChannel(file, info, i):
+		case g.ownStreams || isChannel(file, info, i):
 			s.child[i] = s.lend(file)
-		case isNull(info):
+		case wire.IsNull(info):
 			_ = file.Close()
 			g.confined(func() { s.child[i], err = os.OpenFile(os.DevNull, os.O_RDWR, 0) })
 			s.lend(s.child[i])
@@ -155,11 +154,6 @@ func (g *guest) writableInside(file *os.File, info fs.FileInfo) bool {
 }
 
 func procPath(f *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(f.Fd())) }
-
-func isNull(info fs.FileInfo) bool {
-	stat, ok := info.Sys().(*syscall.Stat_t)
-	return ok && info.Mode()&fs.ModeCharDevice != 0 && stat.Rdev == unix.Mkdev(1, 3)
-}
 
 // drain empties a pipe into a file for as long as anything writes to the pipe.
 type drain struct {

@@ -14,7 +14,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -36,7 +38,7 @@ const channelFD = 3
 func init() {
 	// Signals and /proc/1 are judged by the first thread, so it must never be
 	// the one that is confined along with the commands.
-	if os.Args[0] == Name {
+	if os.Args[0] == Name || strings.HasPrefix(filepath.Base(os.Args[0]), "paddock-link") {
 		runtime.LockOSThread()
 	}
 }
@@ -49,6 +51,8 @@ type guest struct {
 	launcher chan func()
 	commands commands
 	held     []*os.File
+	// ownStreams says that commands come with files that are not the host's.
+	ownStreams bool
 }
 
 type network struct {
@@ -117,11 +121,16 @@ func (g *guest) build(layout plan.Layout, features plan.Features) error {
 			return fmt.Errorf("set the host name: %w", err)
 		}
 	}
+	return g.startLauncher(func() error { return confine.Thread(layout.Confinement, features) })
+}
+
+// startLauncher makes the thread that commands start from, bound by bind.
+func (g *guest) startLauncher(bind func() error) error {
 	launcher, confined := make(chan func()), make(chan error)
 	go func() {
 		// Never unlocked. The runtime makes no new thread from a locked one.
 		runtime.LockOSThread()
-		confined <- confine.Thread(layout.Confinement, features)
+		confined <- bind()
 		for work := range launcher {
 			work()
 		}

@@ -22,6 +22,7 @@ func (e Entry) String() string { return fmt.Sprintf("%s %.120q", e.Key, e.Value)
 func (p *Policy) Entries() []Entry {
 	var list entries
 	setting(&list, "boundary", p.Boundary)
+	setting(&list, "image", p.Image)
 	list.paths("filesystem.allowRead", p.Filesystem.AllowRead)
 	list.paths("filesystem.denyRead", p.Filesystem.DenyRead)
 	list.paths("filesystem.allowWrite", p.Filesystem.AllowWrite)

@@ -137,6 +137,7 @@ func (m *merger) settings(doc *Document) {
 	turnsOn := func(next, now bool) bool { return next && !now }
 	openness := []Unlisted{UnlistedDeny, UnlistedAsk, UnlistedAllow}
 	set(m, doc, func(p *Policy) *Setting[string] { return &p.Boundary }, func(next, now string) bool { return next != now })
+	set(m, doc, func(p *Policy) *Setting[string] { return &p.Image }, func(next, now string) bool { return next != now })
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Filesystem.AllowGitConfig }, turnsOn)
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Filesystem.ReadOnlyStart }, func(next, now bool) bool { return now && !next })
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Network.Defaults }, turnsOn)

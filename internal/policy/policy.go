@@ -148,7 +148,9 @@ type Limits struct {
 
 // Policy is all layers, merged.
 type Policy struct {
-	Boundary   Setting[string]
+	Boundary Setting[string]
+	// Image names an OCI image for the root; empty shows the host's system folders.
+	Image      Setting[string]
 	Filesystem Filesystem
 	Network    Network
 	Env        Env

@@ -32,13 +32,22 @@ func (d *decoder) extend(n Node) error {
 func (d *decoder) boundary(n Node) error {
 	const remedy = `use "native", which is the default`
 	switch n.Text {
-	case "native":
+	case "native", "landlock", "container", "gvisor", "vm":
 		d.Rules.Boundary = at(d, n, n.Text)
 		return nil
-	case "landlock", "seatbelt", "container", "gvisor", "vm", "remote":
+	case "seatbelt", "remote":
 		return fault.New(fmt.Sprintf("the %s boundary is not built yet", n.Text), remedy)
 	}
 	return fault.New(fmt.Sprintf("there is no boundary %.80q", n.Text), remedy)
+}
+
+func (d *decoder) image(n Node) error {
+	// The name becomes an argument of the engine, which must not take it for a flag.
+	if strings.HasPrefix(n.Text, "-") || strings.ContainsFunc(n.Text, func(r rune) bool { return r <= ' ' || r == 0x7f }) {
+		return fault.New(fmt.Sprintf("%.80q is not the name of an image", n.Text), `write one such as "debian:12"`)
+	}
+	d.Rules.Image = at(d, n, n.Text)
+	return nil
 }
 
 func notBuilt(name string) func(*decoder, Node) error {

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"paddock/internal/boundary"
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
 	"paddock/internal/plan"
@@ -24,6 +25,9 @@ type shownPath struct {
 // showPath mounts a path in the running sandbox, with the hidden and protected
 // files in it covered. It needs no help from s.Policy.
 func (s *Sandbox) showPath(rule policy.PathRule, write bool) (undo func() error, err error) {
+	if err := s.wall.Require(boundary.LiveFolders, "a grant of "+s.Env.Tilde(rule.Path)); err != nil {
+		return nil, err
+	}
 	s.files.showing.Lock()
 	defer s.files.showing.Unlock()
 	if rule, err = s.checkShown(rule, write); err != nil {

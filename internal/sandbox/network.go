@@ -59,6 +59,9 @@ func (s *Sandbox) startNetwork() error {
 		g.Close()
 		return nil
 	})
+	if network.Carried != nil {
+		g.ServeCarried(network.Carried)
+	}
 	for _, conn := range sockets.Queries {
 		g.ServeDNS(conn)
 	}

@@ -30,8 +30,10 @@ type portsPart struct {
 	// published are the sandbox's ports that listen on the host.
 	published map[int]*publishedPort
 	// forwarded are the host's ports that listen inside.
-	forwarded map[hostPort][]*net.TCPListener
+	forwarded map[hostPort][]net.Listener
 	following bool
+	// caught are the ports that a far guest has been told of.
+	caught []int
 }
 
 type publishedPort struct {
@@ -48,7 +50,7 @@ type hostPort struct {
 func (s *Sandbox) startPorts() error {
 	ports := &s.network.ports
 	ports.mu.Lock()
-	ports.published, ports.forwarded = map[int]*publishedPort{}, map[hostPort][]*net.TCPListener{}
+	ports.published, ports.forwarded = map[int]*publishedPort{}, map[hostPort][]net.Listener{}
 	ports.mu.Unlock()
 	for _, port := range s.Policy().Network.PublishPorts {
 		if _, err := s.publish(port.Value); err != nil {
@@ -116,17 +118,13 @@ func cannotPublish(port int, err error) error {
 
 // listenOnLoopback listens on both of localhost's addresses, since tools differ
 // on which they try, or on the one address that at names.
-func listenOnLoopback(listen func(network, address string) (net.Listener, error), at hostPort) ([]*net.TCPListener, error) {
-	one := func(network, host string) (*net.TCPListener, error) {
-		listener, err := listen(network, net.JoinHostPort(host, strconv.Itoa(at.port)))
-		if tcp, ok := listener.(*net.TCPListener); ok || err != nil {
-			return tcp, err
-		}
-		return nil, errors.Join(errors.New("the listener is not TCP"), listener.Close())
+func listenOnLoopback(listen func(network, address string) (net.Listener, error), at hostPort) ([]net.Listener, error) {
+	one := func(network, host string) (net.Listener, error) {
+		return listen(network, net.JoinHostPort(host, strconv.Itoa(at.port)))
 	}
 	if at.host != "localhost" {
 		listener, err := one("tcp4", at.host)
-		return []*net.TCPListener{listener}, err
+		return []net.Listener{listener}, err
 	}
 	v4, err := one("tcp4", "127.0.0.1")
 	if err != nil {
@@ -135,12 +133,12 @@ func listenOnLoopback(listen func(network, address string) (net.Listener, error)
 	v6, err := one("tcp6", "::1")
 	switch {
 	case err == nil:
-		return []*net.TCPListener{v4, v6}, nil
+		return []net.Listener{v4, v6}, nil
 	case errors.Is(err, syscall.EADDRINUSE):
 		_ = v4.Close()
 		return nil, err
 	}
-	return []*net.TCPListener{v4}, nil // IPv6 is switched off
+	return []net.Listener{v4}, nil // IPv6 is switched off
 }
 
 // forwardHostPorts makes the listeners inside agree with the policy in force.
@@ -159,7 +157,7 @@ func (s *Sandbox) forwardHostPorts() error {
 			ports.stopForwarding(at)
 		}
 	}
-	var errs []error
+	errs := []error{s.catchNamedPorts()}
 	for at, listed := range wanted {
 		if ports.forwarded[at] != nil || ports.published[at.port] != nil {
 			continue
@@ -233,7 +231,7 @@ func (s *Sandbox) listeningPorts() ([]int, error) {
 	ports := &s.network.ports
 	ports.mu.Lock()
 	defer ports.mu.Unlock()
-	listening, err := netns.Listening(s.instance.PID())
+	listening, err := s.listeningInside()
 	return slices.DeleteFunc(listening, func(port int) bool { return ports.forwarded[hostPort{"localhost", port}] != nil }), err
 }
 

@@ -50,6 +50,7 @@ type Sandbox struct {
 	features plan.Features
 	extras   plan.Extras
 	plan     *plan.Plan
+	wall     boundary.Kind
 	instance boundary.Instance
 	// interceptor is nil unless a host has a secret or a rule.
 	interceptor gateway.Interceptor

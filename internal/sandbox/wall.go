@@ -2,11 +2,15 @@ package sandbox
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	"paddock/internal/boundary"
 	"paddock/internal/boundary/native"
+	"paddock/internal/config"
 	"paddock/internal/fault"
+	"paddock/internal/policy"
 	"paddock/internal/userenv"
 )
 
@@ -14,36 +18,109 @@ import (
 // what paddock does and says there can be tried on a new one.
 const landlockCapVar = "PADDOCK_LANDLOCK_ABI"
 
-// Wall returns the boundary that sandboxes are built with.
-func Wall(env userenv.Env) (boundary.Boundary, error) {
-	text := env.Get(landlockCapVar)
-	if text == "" {
-		return native.Boundary{MaxLandlockABI: -1}, nil
+// walls are the boundaries besides the default. Each adds itself in wall_NAME.go.
+var walls []func() boundary.Kind
+
+// Walls returns every boundary, the default first.
+func Walls() []boundary.Kind {
+	kinds := []boundary.Kind{native.Kind()}
+	for _, kind := range walls {
+		kinds = append(kinds, kind())
 	}
-	abi, err := strconv.Atoi(text)
-	if err != nil || abi < 0 {
-		return nil, fault.New(fmt.Sprintf("%s is %q", landlockCapVar, text), "set it to a Landlock version such as 4, or unset it")
-	}
-	return native.Boundary{MaxLandlockABI: abi}, nil
+	return kinds
 }
 
+// WallNamed returns the boundary that a policy or a flag names.
+func WallNamed(name string) (boundary.Kind, error) {
+	var names []string
+	for _, kind := range Walls() {
+		if kind.Name == name {
+			return kind, nil
+		}
+		names = append(names, kind.Name)
+	}
+	return boundary.Kind{}, fault.New(fmt.Sprintf("the %s boundary is not built yet", name), "use one of: "+strings.Join(names, ", "))
+}
+
+// Wall returns the default boundary.
+func Wall(env userenv.Env) (boundary.Boundary, error) {
+	return newWall(native.Kind(), env, nil, func(string, ...any) {})
+}
+
+func newWall(kind boundary.Kind, env userenv.Env, p *policy.Policy, notef func(string, ...any)) (boundary.Boundary, error) {
+	request := boundary.Request{Env: env, Policy: p, MaxLandlockABI: -1, Notef: notef}
+	if text := env.Get(landlockCapVar); text != "" {
+		var err error
+		if request.MaxLandlockABI, err = strconv.Atoi(text); err != nil || request.MaxLandlockABI < 0 {
+			return nil, fault.New(fmt.Sprintf("%s is %q", landlockCapVar, text), "set it to a Landlock version such as 4, or unset it")
+		}
+	}
+	return kind.New(request)
+}
+
+// launch begins the default boundary before the policy is read, unless a flag
+// shows that it would be for nothing.
 func (s *Sandbox) launch() error {
-	wall, err := Wall(s.Env)
+	s.wall = native.Kind()
+	if slices.ContainsFunc(s.PolicyFlags, func(f config.Flag) bool { return f.Key == "boundary" && f.Value != s.wall.Name }) {
+		return nil
+	}
+	return s.launchWall()
+}
+
+func (s *Sandbox) launchWall() error {
+	wall, err := newWall(s.wall, s.Env, s.Policy(), s.notef)
 	if err != nil {
 		return err
 	}
 	s.features = wall.Features()
-	s.instance, err = wall.Launch()
+	instance, err := wall.Launch()
+	if err == nil {
+		s.instance = instance
+	}
 	return err
 }
 
-// checkBoundary makes sure that the wall which was begun before the policy was
-// read is the one that it asks for.
-func (s *Sandbox) checkBoundary() error {
-	if asked := s.Policy().Boundary; asked.Value != "" && asked.Value != "native" {
-		return fault.New(fmt.Sprintf("the %s boundary (%s) is not built yet", asked.Value, asked.Origin), `use "native"`)
+// checkBoundary makes the wall the one that the policy asks for, and makes sure
+// that it can enforce that policy.
+func (s *Sandbox) checkBoundary() (err error) {
+	begun := s.wall.Name
+	if s.wall, err = WallNamed(s.Policy().Boundary.Value); err != nil {
+		return err
 	}
-	return nil
+	if err := s.wall.Check(s.Policy()); err != nil {
+		return err
+	}
+	if s.Stage {
+		if err := s.wall.Require(boundary.Stage, "--stage"); err != nil {
+			return err
+		}
+	}
+	for _, lack := range s.wall.Lacks {
+		if lack.Weakens {
+			s.notef("in the %s boundary, %s", s.wall.Name, lack.Effect)
+		}
+	}
+	if s.instance != nil && s.wall.Name == begun {
+		return nil
+	}
+	if s.instance != nil {
+		s.instance.Release()
+		s.instance = nil
+	}
+	return s.launchWall()
+}
+
+// foreseeWall learns what the policy's boundary can enforce, and starts nothing.
+func (s *Sandbox) foreseeWall() (err error) {
+	if s.wall, err = WallNamed(s.Policy().Boundary.Value); err != nil {
+		return err
+	}
+	wall, err := newWall(s.wall, s.Env, s.Policy(), s.notef)
+	if err == nil {
+		s.features = wall.Features()
+	}
+	return err
 }
 
 func (s *Sandbox) build() error { return s.instance.Build(s.plan.Layout) }

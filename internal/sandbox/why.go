@@ -66,12 +66,7 @@ func Why(options Options, q Question) (Answer, error) {
 	if q.Kind == "host" {
 		return s.answer(q), nil
 	}
-	wall, err := Wall(s.Env)
-	if err != nil {
-		return Answer{}, err
-	}
-	s.features = wall.Features()
-	if err := s.do(s.prepareGuard, s.foreseeAgent); err != nil {
+	if err := s.do(s.foreseeWall, s.prepareGuard, s.foreseeAgent); err != nil {
 		return Answer{}, err
 	}
 	made, err := s.draftPlan()

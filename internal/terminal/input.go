@@ -53,7 +53,7 @@ func (r *relay) copyInput() {
 			return
 		}
 		if len(input) > 0 {
-			_, _ = r.master.Write(input) // fails only once the command is over
+			r.writeInput(input)
 		}
 	}
 }
@@ -102,6 +102,9 @@ func (r *relay) takeInput(buffer []byte, waiting time.Time) ([]byte, time.Durati
 
 // asksForInput judges whether input that has waited so long is for the command.
 func (r *relay) asksForInput(waited time.Duration) bool {
+	if r.far {
+		return byLine(modesOf(r.user.fd)) // unless a pager has the keys
+	}
 	unread := 0
 	with(r.slave, func(fd int) {
 		// Unlike TIOCINQ, poll first lets the kernel deliver what is on its way.

@@ -25,7 +25,9 @@ type relay struct {
 	user *userTerminal
 	// slave is held to watch the modes and to see whether anything is reading.
 	master, slave *os.File
-	screen        func(taken, raw bool)
+	// far is set if master is a socket, and slave then nil.
+	far    bool
+	screen func(taken, raw bool)
 	// blocked has the signal that a job gets for using the terminal from behind.
 	blocked chan syscall.Signal
 	// wake is an eventfd that makes the input loop look again.
@@ -50,13 +52,13 @@ type relay struct {
 }
 
 // startRelay takes over master, which comes from the guest.
-func startRelay(user *userTerminal, master *os.File, screen func(taken, raw bool)) (*relay, error) {
+func startRelay(user *userTerminal, master *os.File, far bool, screen func(taken, raw bool)) (*relay, error) {
 	r := &relay{
-		user: user, master: master, screen: screen, buffer: make([]byte, 32<<10),
+		user: user, master: master, far: far, modes: user.initial, screen: screen, buffer: make([]byte, 32<<10),
 		blocked: make(chan syscall.Signal, 1), inputDone: make(chan struct{}), outputDone: make(chan struct{}),
 	}
 	err := master.SetDeadline(time.Time{}) // fails unless closing master wakes its readers
-	if err == nil {
+	if err == nil && !far {
 		r.slave, err = openSlave(master)
 	}
 	if err == nil {
@@ -112,7 +114,9 @@ func (r *relay) adjust() {
 	if r.finished {
 		return
 	}
-	with(r.master, func(fd int) { r.modes = modesOf(fd) })
+	if !r.far {
+		with(r.master, func(fd int) { r.modes = modesOf(fd) })
+	}
 	was, now := r.user.initial, r.modes
 	changed := now.Iflag != was.Iflag || now.Oflag != was.Oflag || now.Lflag != was.Lflag || now.Cc != was.Cc
 	r.wanted = r.wanted || changed
@@ -168,7 +172,7 @@ func (r *relay) resize() {
 	// Until the user's changes, a size that was set inside stands.
 	if size := r.user.size(); size != r.user.lastSize {
 		r.user.lastSize = size
-		with(r.master, func(fd int) { _ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &size) })
+		r.setSize(size)
 	}
 }
 
@@ -230,17 +234,11 @@ func (r *relay) showBacklog() {
 func (r *relay) showOnce(master int) (int, error) {
 	r.showing.Lock()
 	defer r.showing.Unlock()
-	n, err := unix.Read(master, r.buffer[:len(r.buffer)/2])
-	if n <= 0 {
+	unsafeOutput, err := r.readOutput(master)
+	n := len(unsafeOutput)
+	if n == 0 {
 		return 0, err
 	}
-	for n < len(r.buffer) && r.buffer[n-1] == '\r' { // keep "\r\n" in one piece
-		if more, _ := unix.Read(master, r.buffer[n:n+1]); more != 1 {
-			break
-		}
-		n++
-	}
-	unsafeOutput := r.buffer[:n]
 
 	r.mu.Lock()
 	// A prompt must not show before the modes that go with it are in force.

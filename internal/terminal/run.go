@@ -131,7 +131,7 @@ func (s *session) follow(ctx context.Context) (wire.Report, error) {
 				return wire.Report{}, ErrGone
 			case r.State == wire.Started && s.user != nil && s.relay == nil && len(r.files) == 1:
 				var err error
-				if s.relay, err = startRelay(s.user, r.files[0], s.Screen); err != nil {
+				if s.relay, err = startRelay(s.user, r.files[0], r.Far, s.Screen); err != nil {
 					return wire.Report{}, fault.Wrap(err, "cannot use the sandbox's terminal", "redirect stdin, stdout and stderr")
 				}
 				blocked = s.relay.blocked

@@ -88,7 +88,9 @@ const (
 
 // Report is news of a command.
 type Report struct {
-	State  State
+	State State
+	// Far says that Started comes with a socket of packets, not a master.
+	Far    bool `json:",omitempty"`
 	Status syscall.WaitStatus
 	Stage  Stage
 	// Errno says why the command Failed or, once it has Exited, why some of its

@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"cli"},
 	{"audit", "desktop", "srt", "mockmodel"},
 	{"sandbox"},
-	{"boundary", "gateway", "stage", "guard", "control", "watch", "claudebox", "hermes"},
+	{"boundary", "link", "gateway", "stage", "guard", "control", "watch", "claudebox", "hermes"},
 	{
 		"guest", "plan", "probe", "toolchain", "gitconfig", "caches", "limits", "secret", "standin", "journal",
 		"config", "agentstate", "terminal", "secretref", "catrust", "learn", "observe",

@@ -16,18 +16,26 @@ import (
 // Thread confines the calling thread, which must be locked to its goroutine and
 // never be given back to the runtime.
 func Thread(c plan.Confinement, features plan.Features) error {
-	// Landlock and seccomp both ask for this of a thread without capabilities.
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return fmt.Errorf("set no_new_privs: %w", err)
-	}
-	if err := dropCapabilities(); err != nil {
-		return fmt.Errorf("drop capabilities: %w", err)
+	if err := Unprivileged(); err != nil {
+		return err
 	}
 	if err := restrict(c, features); err != nil {
 		return fmt.Errorf("apply Landlock: %w", err)
 	}
 	if err := installFilter(rulesFor(c)); err != nil {
 		return fmt.Errorf("apply seccomp: %w", err)
+	}
+	return nil
+}
+
+// Unprivileged takes the calling thread's capabilities, and all ways to new ones.
+func Unprivileged() error {
+	// Landlock and seccomp both ask for this of a thread without capabilities.
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("set no_new_privs: %w", err)
+	}
+	if err := dropCapabilities(); err != nil {
+		return fmt.Errorf("drop capabilities: %w", err)
 	}
 	return nil
 }
@@ -39,6 +47,9 @@ func dropCapabilities() error {
 		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
 		if err == unix.EINVAL && capability > 0 { //nolint:errorlint // a bare errno
 			break
+		}
+		if err == unix.EPERM { //nolint:errorlint // a bare errno
+			break // it may not be changed; no_new_privs keeps an exec from drawing on it
 		}
 		if err != nil {
 			return err

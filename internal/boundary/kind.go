@@ -1,0 +1,145 @@
+package boundary
+
+import (
+	"fmt"
+	"slices"
+
+	"paddock/internal/fault"
+	"paddock/internal/policy"
+	"paddock/internal/userenv"
+)
+
+// Ability is something that the native boundary does and another may not.
+type Ability string
+
+// The abilities. docs/boundaries.md says which boundary has which.
+const (
+	// Image is a root from an OCI image. It is the one that native lacks.
+	Image Ability = "image"
+	// Stage holds changes back, for --stage.
+	Stage Ability = "stage"
+	// Limits bounds memory, processors and processes. Time is always bounded.
+	Limits Ability = "limits"
+	// HostSockets leads to the host's Unix sockets that the policy lists.
+	HostSockets Ability = "host-sockets"
+	// Devices shows the devices that the policy lists.
+	Devices Ability = "devices"
+	// AllowExec lets only the listed programs run.
+	AllowExec Ability = "allow-exec"
+	// Nested lets programs make sandboxes of their own.
+	Nested Ability = "nested"
+	// Addresses leads connections to bare addresses to the gateway.
+	Addresses Ability = "addresses"
+	// AnyPort leads every port of an allowed name to the gateway.
+	AnyPort Ability = "any-port"
+	// LiveFolders shows and withdraws folders during a run.
+	LiveFolders Ability = "live-folders"
+	// CoverAgain hides or protects a file that appears, or is replaced, during a run.
+	CoverAgain Ability = "cover-again"
+	// FixLinks keeps a link that is protected from being replaced.
+	FixLinks Ability = "fix-links"
+	// Learn tells which paths a command names, for `paddock policy learn`.
+	Learn Ability = "learn"
+	// HostProcesses lets the host look at the processes inside.
+	HostProcesses Ability = "host-processes"
+	// SharedInput leaves input that a command does not read for the next reader.
+	SharedInput Ability = "shared-input"
+	// PortHints explains a connection to a loopback port that is open only on the host.
+	PortHints Ability = "port-hints"
+)
+
+// Lack is one row of a boundary's table.
+type Lack struct {
+	Ability Ability
+	// Effect says what the user meets, as in "folders cannot be granted during a run".
+	Effect string
+	// Weakens marks a gap in what is protected by default, which each start names.
+	Weakens bool
+}
+
+// Request is what a boundary is made from.
+type Request struct {
+	Env userenv.Env
+	// Policy is nil for the default boundary, which is begun before it is read.
+	Policy *policy.Policy
+	// MaxLandlockABI, unless negative, makes a kernel pass for an older one.
+	MaxLandlockABI int
+	// Notef tells the user something.
+	Notef func(format string, args ...any)
+}
+
+// Kind is a boundary's entry in the list that a policy chooses from.
+type Kind struct {
+	Name string
+	// Lacks is all that it cannot do. Nothing else excuses it from a rule or a test.
+	Lacks []Lack
+	// New starts nothing. It fails, with a remedy, if the machine lacks a part.
+	New func(Request) (Boundary, error)
+}
+
+// Lacking returns the row for an ability, if the boundary does not have it.
+func (k Kind) Lacking(ability Ability) (Lack, bool) {
+	if at := slices.IndexFunc(k.Lacks, func(l Lack) bool { return l.Ability == ability }); at >= 0 {
+		return k.Lacks[at], true
+	}
+	return Lack{}, false
+}
+
+// Require fails unless the boundary has the ability that what needs.
+func (k Kind) Require(ability Ability, what string) error {
+	lack, lacking := k.Lacking(ability)
+	if !lacking {
+		return nil
+	}
+	other := "native"
+	if ability == Image {
+		other = "container"
+	}
+	return fault.New(fmt.Sprintf("the %s boundary cannot honour %s: %s", k.Name, what, lack.Effect),
+		"do without it, or use --boundary "+other)
+}
+
+// Check fails for the first rule of the policy that the boundary cannot enforce.
+func (k Kind) Check(p *policy.Policy) error {
+	if len(k.Lacks) == 0 {
+		return nil
+	}
+	for _, need := range needs(p) {
+		if err := k.Require(need.ability, fmt.Sprintf("%s (%s)", need.key, need.origin)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type need struct {
+	ability Ability
+	key     string
+	origin  policy.Origin
+}
+
+func needs(p *policy.Policy) (all []need) {
+	add := func(wanted bool, ability Ability, key string, origin policy.Origin) {
+		if wanted {
+			all = append(all, need{ability, key, origin})
+		}
+	}
+	add(p.Image.Value != "", Image, "image", p.Image.Origin)
+	add(p.Limits.Memory.Value > 0, Limits, "limits.memory", p.Limits.Memory.Origin)
+	add(p.Limits.CPUs.Value > 0, Limits, "limits.cpus", p.Limits.CPUs.Origin)
+	add(p.Limits.PIDs.Value > 0, Limits, "limits.pids", p.Limits.PIDs.Origin)
+	add(p.Process.AllowNested.Value, Nested, "process.allowNested", p.Process.AllowNested.Origin)
+	for _, rule := range p.Process.AllowExec {
+		add(true, AllowExec, "process.allowExec", rule.Origin)
+	}
+	for _, rule := range p.Filesystem.AllowDevices {
+		add(true, Devices, "filesystem.allowDevices", rule.Origin)
+	}
+	for _, rule := range p.Network.AllowUnixSockets {
+		add(true, HostSockets, "network.allowUnixSockets", rule.Origin)
+	}
+	for _, rule := range p.Network.AllowedDomains {
+		add(rule.Prefix.IsValid() && !rule.Prefix.Addr().IsLoopback(), Addresses, "an address in network.allowedDomains", rule.Origin)
+	}
+	return all
+}

@@ -1,0 +1,23 @@
+package rig
+
+import (
+	"paddock/internal/boundary"
+	"paddock/internal/sandbox"
+)
+
+// Has reports whether the boundary under test has an ability, by its own table.
+func Has(ability boundary.Ability) bool {
+	kind, err := sandbox.WallNamed(Boundary())
+	_, lacking := kind.Lacking(ability)
+	return err != nil || !lacking
+}
+
+// Needs leaves a test out if the table of the boundary under test says that it
+// lacks one of the abilities. Nothing else leaves a test out.
+func Needs(t interface{ Skipf(string, ...any) }, abilities ...boundary.Ability) {
+	for _, ability := range abilities {
+		if !Has(ability) {
+			t.Skipf("the %s boundary declares that it lacks %s", Boundary(), ability)
+		}
+	}
+}
