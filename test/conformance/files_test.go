@@ -237,7 +237,7 @@ func TestS59WritablePlacesAreFixed(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
 	m.Mkdir("~/other")
-	m.Inside("touch a; for d in /etc /usr / "+m.Elsewhere+"; do cd $d && touch a; done; mkdir -p ~/other ~/.cache/x; cd ~/other && touch a").
+	m.Inside("touch a; for d in /etc /usr / " + m.Elsewhere + "; do cd $d && touch a; done; mkdir -p ~/other ~/.cache/x; cd ~/other && touch a").
 		OK().Says("not kept: ~/other").Lacks(".cache")
 	m.WantFile("a", "")
 	m.WantAbsent("~/other/a")
@@ -329,7 +329,7 @@ func TestHomeThatIsALink(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
 	link := m.Symlink(m.Home, m.Elsewhere+"/home")
-	m.With("HOME="+link).Inside(`touch ~/scratch && cd ~/"${PWD##*/}" && touch made`).OK().Says("~/scratch")
+	m.With("HOME=" + link).Inside(`touch ~/scratch && cd ~/"${PWD##*/}" && touch made`).OK().Says("~/scratch")
 	m.WantFile("made", "")
 }
 

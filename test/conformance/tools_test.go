@@ -22,7 +22,7 @@ func TestS18SSHAgent(t *testing.T) {
 	m.Inside("ssh-add -l").Fails()
 	m.Inside(commit).OK().Lacks("SSH SIGNATURE")
 	m.Policy(`{"network": {"allowUnixSockets": ["$SSH_AUTH_SOCK"]}}`)
-	m.Inside("ssh-add -l && test ! -e ~/.ssh/id && " + commit).OK().Prints("dev-key", "SSH SIGNATURE")
+	m.Inside("ssh-add -l && test ! -e ~/.ssh/id && "+commit).OK().Prints("dev-key", "SSH SIGNATURE")
 }
 
 func TestS25IncludeIf(t *testing.T) {
