@@ -35,6 +35,8 @@ func look(path string) state {
 	return s
 }
 
+func writable(dir string) bool { return unix.Access(dir, unix.W_OK|unix.X_OK) == nil }
+
 // lookAt takes an empty path for dir itself.
 func lookAt(dir int, path string) (state, error) {
 	const want = unix.STATX_TYPE | unix.STATX_MODE | unix.STATX_INO | unix.STATX_NLINK | unix.STATX_CTIME | unix.STATX_BTIME

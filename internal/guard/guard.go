@@ -116,7 +116,7 @@ func (g *Guard) Add(roots ...string) ([]plan.Protected, error) {
 	}
 	g.adding = func(path string) bool {
 		return slices.ContainsFunc(added, func(t *tree) bool { return fsutil.Within(path, t.root) }) &&
-			!slices.ContainsFunc(before, func(t *tree) bool { return fsutil.Within(path, t.root) && t.root != g.Env.Home })
+			!slices.ContainsFunc(before, func(t *tree) bool { return fsutil.Within(path, t.root) && !fsutil.Within(g.Env.Home, t.root) })
 	}
 	g.baseline()
 	g.adding = nil
@@ -152,6 +152,7 @@ func (g *Guard) newTree(root string) *tree {
 	for i, dir := range own {
 		own[i] = fsutil.Resolve(dir)
 	}
+	own = append(own, "/proc", "/sys", "/dev")
 	t := &tree{root: root, names: g.names, folders: map[string]*folder{}, made: map[string]bool{}, unread: map[string]error{}}
 	// Dot folders in home are programs' state, agents' included, not projects.
 	t.skip = func(path string) bool {

@@ -211,6 +211,15 @@ func TestMovingAcrossFileSystemsFollowsNoLink(t *testing.T) {
 	}
 }
 
+func TestTheKernelsFoldersAreNotWalked(t *testing.T) {
+	top := newBench(t, "").newTree("/")
+	for dir, want := range map[string]bool{"/proc": true, "/sys": true, "/dev": true, "/srv": false} {
+		if top.skip(dir) != want {
+			t.Errorf("skip(%q) is not %v", dir, want)
+		}
+	}
+}
+
 func TestStoredRecord(t *testing.T) {
 	f, err := os.Open("testdata/record-v1.jsonl")
 	if err != nil {

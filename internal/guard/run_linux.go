@@ -126,7 +126,9 @@ func (g *Guard) step(due *schedule) (next time.Time) {
 		g.drain()
 		due.sample = time.Now().Add(idleInterval)
 	}
-	if w.blind && now.After(due.poll) {
+	// A folder that cannot be read cannot be watched, and its mode changes unseen.
+	unread := slices.ContainsFunc(g.trees, func(t *tree) bool { return len(t.unread) > 0 })
+	if (w.blind || unread) && now.After(due.poll) {
 		w.lost = true
 	}
 	g.deepen()

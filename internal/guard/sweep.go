@@ -47,7 +47,8 @@ func (g *Guard) sweep(when occasion) {
 		t.keys = nil
 		for rel, err := range t.unread {
 			// Only another user's folder stays unreadable, and mostly it is unwritable too.
-			if dir := t.abs(rel); !errors.Is(err, fs.ErrPermission) || look(dir).changed >= g.started-tick {
+			dir := t.abs(rel)
+			if !errors.Is(err, fs.ErrPermission) || writable(dir) && look(dir).changed >= g.started-tick {
 				g.Report(Event{Action: Unchecked, Path: dir, Err: err})
 			}
 		}

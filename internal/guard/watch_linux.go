@@ -69,7 +69,7 @@ func (w *watcher) add(dir string, mask uint32) (int32, bool) {
 	}
 	wd, err := unix.InotifyAddWatch(w.fd, dir, mask|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW|unix.IN_MASK_ADD)
 	if err != nil {
-		w.blind = w.blind || !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR)
+		w.blind = w.blind || !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR) && !errors.Is(err, unix.EACCES)
 		return 0, false
 	}
 	id := int32(wd) //nolint:gosec // the kernel's int
