@@ -80,9 +80,7 @@ func (c *configuring) run(cmd *cobra.Command, env userenv.Env, args []string) er
 	if err != nil {
 		return err
 	}
-	if !c.noBrowser {
-		c.options.OpenURL = func(address string) { desktop.OpenInBrowser(env, address) }
-	}
+	c.options.OpenBrowser = !c.noBrowser
 	return c.runWithoutProject(cmd, env)
 }
 

@@ -32,15 +32,18 @@ type Settings struct {
 	user     userenv.Env
 	writable []string
 	// signs is set where the sandbox can reach an agent that holds keys.
-	signs  bool
-	global gitrepo.Config
-	files  []plan.Step
+	signs bool
+	// wantsSigning is set if any file has git sign.
+	wantsSigning bool
+	global       gitrepo.Config
+	files        []plan.Step
 	// ignore and attributes are the user's global files, which Conceal adds to.
 	ignore, attributes []byte
 }
 
 // Load reads the user's configuration. It takes no lead to another file from one
-// that lies in writable. Unless signs is set, commits inside are not signed.
+// that lies in writable. Unless signs is set, the user's own ssh and signing
+// programs are left out.
 func Load(host *probe.Host, user userenv.Env, writable []string, signs bool) *Settings {
 	s := &Settings{host: host, user: user, writable: writable, signs: signs}
 	xdg := path.Join(user.XDG("XDG_CONFIG_HOME", ".config"), "git")
@@ -91,6 +94,7 @@ func (s *Settings) load(source string, depth int) gitrepo.Config {
 	var kept gitrepo.Config
 	for _, entry := range config {
 		ok := true
+		s.wantsSigning = s.wantsSigning || asksToSign(entry)
 		switch {
 		case isSecret(entry):
 			ok, s.Secret = false, append(s.Secret, source)
@@ -149,7 +153,9 @@ func (s *Settings) withFile(entry gitrepo.Entry, file string) (gitrepo.Entry, bo
 func (s *Settings) redactSystem() {
 	n, data := s.read("/etc/gitconfig")
 	unwanted := func(e gitrepo.Entry) bool { return isSecret(e) || s.useless(e) }
-	if config, _ := gitrepo.ParseConfig(data); slices.ContainsFunc(config, unwanted) {
+	config, _ := gitrepo.ParseConfig(data)
+	s.wantsSigning = s.wantsSigning || slices.ContainsFunc(config, asksToSign)
+	if slices.ContainsFunc(config, unwanted) {
 		s.files = append(s.files, plan.Step{Op: plan.File, Target: n.Path, Data: slices.DeleteFunc(config, unwanted).Format(), ReadOnly: true,
 			Why: "git's settings, without credentials"})
 	}
@@ -183,7 +189,7 @@ func (s *Settings) useless(e gitrepo.Entry) bool {
 	switch e.Section + "." + e.Name {
 	case "core.askpass", "core.fsmonitor", "core.gitproxy", "http.proxy", "https.proxy", "http.cookiefile", "http.sslkey", "http.sslcert":
 		return true
-	case "commit.gpgsign", "tag.gpgsign", "push.gpgsign", "tag.forcesignannotated", "core.sshcommand":
+	case "gpg.program", "core.sshcommand":
 		return !s.signs
 	}
 	return e.Section == "credential" || e.Section == "sendemail" || e.Section == "imap"

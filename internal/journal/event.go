@@ -17,6 +17,7 @@ const (
 	KindGrant     Kind = "grant"
 	KindSecret    Kind = "secret"
 	KindProtected Kind = "protected"
+	KindDesktop   Kind = "desktop"
 	KindLimit     Kind = "limit"
 	KindDropped   Kind = "dropped"
 )

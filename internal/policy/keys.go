@@ -47,6 +47,7 @@ var keyTable = sync.OnceValue(func() shape {
 		)},
 		key{"secrets", "Variables that hold a stand-in, swapped for the real value at the gateway.", secretKeys()},
 		key{"process", "Which programs can run.", processKeys()},
+		key{"desktop", "What the host's desktop does for the sandbox.", desktopKeys()},
 		key{"limits", "What the whole sandbox may use.", object(
 			key{"memory", "Memory in use, such as 512M or 4G.", shape{kinds: []Kind{KindString, KindNumber}, example: `"4G"`, read: (*decoder).memory}},
 			key{"cpus", "How many processors' worth of time.", number("2", false, (*decoder).cpus)},

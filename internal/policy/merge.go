@@ -142,6 +142,8 @@ func (m *merger) settings(doc *Document) {
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Filesystem.ReadOnlyStart }, func(next, now bool) bool { return now && !next })
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Network.Defaults }, turnsOn)
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Process.AllowNested }, turnsOn)
+	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Desktop.OpenLinks }, turnsOn)
+	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Desktop.PasteImages }, turnsOn)
 	set(m, doc, func(p *Policy) *Setting[Unlisted] { return &p.Network.Unlisted }, func(next, now Unlisted) bool {
 		return slices.Index(openness, next) > slices.Index(openness, now)
 	})

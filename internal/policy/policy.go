@@ -157,6 +157,7 @@ type Policy struct {
 	Secrets    map[string]Secret
 	Process    Process
 	Limits     Limits
+	Desktop    Desktop
 
 	allowed, denied hostIndex
 }

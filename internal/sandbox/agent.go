@@ -27,9 +27,9 @@ type AgentOptions struct {
 	// Configure lets the agent change all of its own state, and leads its sign-in
 	// to the user's browser. The start folder must be an empty one.
 	Configure bool
-	// OpenURL, if set, is handed each web address that the agent asks to open
+	// OpenBrowser hands the browser each web address that the agent asks to open
 	// while it is being configured.
-	OpenURL func(address string)
+	OpenBrowser bool
 }
 
 type agentPart struct {

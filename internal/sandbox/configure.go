@@ -5,14 +5,13 @@ import (
 	"os"
 	"strings"
 	"time"
-	"unicode"
 
 	"golang.org/x/sys/unix"
 
+	"paddock/internal/bridge"
 	"paddock/internal/fault"
 	"paddock/internal/netns"
 	"paddock/internal/plan"
-	"paddock/internal/profile"
 )
 
 const (
@@ -142,14 +141,13 @@ func (in *signIn) asked() []string {
 // passOn hands web addresses to the host. Any other kind could start a program there.
 func (in *signIn) passOn(unsafeAddresses []string) {
 	for _, address := range unsafeAddresses {
-		_, isWeb := profile.HostOf(address)
-		if !isWeb || strings.ContainsFunc(address, func(r rune) bool { return r <= ' ' || r > unicode.MaxASCII-1 }) {
+		if _, isWeb := bridge.WebHost(address); !isWeb {
 			in.warnf("not opened, as it is not an http or https address: %.200s", address)
 			continue
 		}
 		in.warnf("to sign in, open %s", address)
-		if in.OpenURL != nil {
-			in.OpenURL(address)
+		if in.OpenBrowser {
+			_ = bridge.Host{Resolver: in.hostPrograms()}.Open(address) // The address has been printed.
 		}
 	}
 }

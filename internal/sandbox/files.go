@@ -96,6 +96,10 @@ func (s *Sandbox) draftPlan() (*plan.Plan, error) {
 		extras.Credentials = slices.Concat(extras.Credentials, slices.DeleteFunc(git.Secret, func(file string) bool { return file == global }))
 	}
 	maps.Copy(extras.Env, s.extras.Env)
+	if git != nil {
+		s.addHosting(&extras, host, git)
+		s.addBridge(&extras)
+	}
 	if err := host.Rest(p, facts, extras); err != nil {
 		return nil, err
 	}

@@ -76,8 +76,9 @@ func (s *Sandbox) policyRequest() (request config.Request, err error) {
 		return request, err
 	}
 	s.layers.profile = request.Profile
-	request.Extra = slices.Concat(s.agentLayers(), request.Extra)
-	return request, nil
+	connected, err := s.hostingLayer()
+	request.Extra = slices.Concat(s.agentLayers(), connected, request.Extra)
+	return request, err
 }
 
 // noteStrayPolicy names a file that its author would take to be in force.

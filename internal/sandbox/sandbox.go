@@ -67,6 +67,8 @@ type Sandbox struct {
 	limits  limitsPart
 	control controlPart
 	grants  grantsPart
+	hosting hostingPart
+	bridge  bridgePart
 
 	closing  sync.Mutex
 	cleanups []func() error

@@ -47,6 +47,9 @@ func (s *Sandbox) prepareSecrets() error {
 		return err
 	}
 	s.adoptProviderKeys()
+	if err := s.adoptLogins(); err != nil {
+		return err
+	}
 	if len(s.secrets.all) == 0 && len(s.Policy().Network.Rules) == 0 {
 		return nil
 	}

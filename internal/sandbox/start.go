@@ -29,6 +29,10 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		s.startGuard,
 		s.startNetwork,
 		s.startSignIn,
+		s.startBroker,
+		s.startBridge,
+		s.warnOfEngines,
+		s.explainRootToAgent,
 		s.startLimits,
 		s.startGrants,
 		s.startControl,
@@ -44,6 +48,7 @@ func newSandbox(ctx context.Context, options Options) *Sandbox {
 	s := &Sandbox{Options: options}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	s.voice.out, s.voice.quiet = options.Stderr, options.Quiet
+	s.hosting.user = options.Env
 	s.extras.Env = map[string]string{}
 	return s
 }

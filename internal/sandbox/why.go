@@ -169,29 +169,12 @@ func decideTarget(p *policy.Policy, target string) (policy.Decision, error) {
 
 func (s *Sandbox) startWhy() error {
 	s.handle(WhyOp, control.Answer(func(q Question) (Answer, error) { return s.answerOutside(q), nil }))
-	listener, err := s.instance.Listen("unix", WhySocket)
-	if err != nil {
-		return fmt.Errorf("listen for `paddock why`: %w", err)
-	}
-	s.onClose(listener.Close)
-	go func() {
-		for asking := make(chan struct{}, maxAsking); ; {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			asking <- struct{}{}
-			go func() {
-				defer func() { <-asking }()
-				defer conn.Close()
-				var q Question
-				if conn.SetDeadline(time.Now().Add(whyPatience)) == nil && json.NewDecoder(io.LimitReader(conn, maxQuestion)).Decode(&q) == nil {
-					_ = json.NewEncoder(conn).Encode(s.answer(q))
-				}
-			}()
+	return s.serveInside(WhySocket, maxAsking, func(conn net.Conn) {
+		var q Question
+		if conn.SetDeadline(time.Now().Add(whyPatience)) == nil && json.NewDecoder(io.LimitReader(conn, maxQuestion)).Decode(&q) == nil {
+			_ = json.NewEncoder(conn).Encode(s.answer(q))
 		}
-	}()
-	return nil
+	})
 }
 
 // WhyInside asks the sandbox that this process runs in.

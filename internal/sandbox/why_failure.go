@@ -19,6 +19,7 @@ func (s *Sandbox) explainFailure(code int) {
 		return
 	}
 	s.explainLimits()
+	s.explainRoot()
 	words := strings.FieldsFunc(strings.Join(s.Command, " "), func(r rune) bool { return strings.ContainsRune(" \t\n\"'`;|&<>()=,\\", r) })
 	host, named := probe.NewHost(), 0
 	for _, word := range words[:min(len(words), mostWords)] {

@@ -20,7 +20,7 @@ func TestS18SSHAgent(t *testing.T) {
 	const commit = "git commit -q --allow-empty -m x && git cat-file commit HEAD"
 
 	m.Inside("ssh-add -l").Fails()
-	m.Inside(commit).OK().Lacks("SSH SIGNATURE")
+	m.Inside(commit).Fails().Says("paddock connect signing")
 	m.Policy(`{"network": {"allowUnixSockets": ["$SSH_AUTH_SOCK"]}}`)
 	m.Inside("ssh-add -l && test ! -e ~/.ssh/id && "+commit).OK().Prints("dev-key", "SSH SIGNATURE")
 }

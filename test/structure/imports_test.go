@@ -22,13 +22,13 @@ var layers = [][]string{
 	{"cli"},
 	{"audit", "desktop", "srt", "mockmodel"},
 	{"sandbox"},
-	{"boundary", "link", "gateway", "stage", "guard", "control", "watch", "claudebox", "hermes"},
+	{"boundary", "link", "gateway", "stage", "guard", "control", "watch", "claudebox", "hosting", "bridge", "hermes"},
 	{
 		"guest", "plan", "probe", "toolchain", "gitconfig", "caches", "limits", "secret", "standin", "journal",
 		"config", "agentstate", "terminal", "secretref", "catrust", "learn", "observe",
 	},
 	{"profile"},
-	{"policy", "wire", "netns", "gitrepo", "keyfile"},
+	{"policy", "wire", "netns", "gitrepo", "keyfile", "sshbroker"},
 	{"fault", "fsutil", "userenv"},
 }
 

@@ -1,0 +1,68 @@
+package sandbox
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"paddock/internal/fault"
+	"paddock/internal/fsutil"
+	"paddock/internal/plan"
+	"paddock/internal/policy"
+	"paddock/internal/probe"
+)
+
+// engineSockets are where container engines listen, below /run or a user's own folders.
+var engineSockets = []string{
+	"docker.sock", "docker.raw.sock", "podman/podman.sock", "podman.sock", "containerd/containerd.sock", "containerd.sock",
+	"crio/crio.sock", "crio.sock", "cri-dockerd.sock", "buildkit/buildkitd.sock", "buildkitd.sock", "lxd/unix.socket", "incus/unix.socket",
+}
+
+// warnOfEngines names the grants with which the sandbox can start a container
+// that mounts the host.
+func (s *Sandbox) warnOfEngines() error {
+	const advice = "%s lets the sandbox command a container engine, which voids the sandbox: a container can mount all of the host. " +
+		"Run the containers outside and allow their ports, as in --allow-host localhost:5432"
+	for _, rule := range s.Policy().Network.AllowedDomains {
+		if strings.HasSuffix(rule.Text, ":2375") || strings.HasSuffix(rule.Text, ":2376") {
+			s.warnf(advice, rule.Text)
+		}
+	}
+	for _, granted := range s.plan.Confinement.Sockets {
+		if s.leadsToEngine(granted) {
+			s.warnf(advice, s.Env.Tilde(granted))
+		}
+	}
+	return nil
+}
+
+// leadsToEngine reports whether a granted socket, or folder of them, is an engine's.
+func (s *Sandbox) leadsToEngine(granted string) bool {
+	for _, variable := range []string{"DOCKER_HOST", "CONTAINER_HOST"} {
+		if socket, ok := strings.CutPrefix(s.Env.Get(variable), "unix://"); ok && fsutil.Within(fsutil.Resolve(socket), granted) {
+			return true
+		}
+	}
+	host := probe.NewHost()
+	return slices.ContainsFunc(engineSockets, func(name string) bool {
+		return strings.HasSuffix(granted, "/"+name) || host.Is(filepath.Join(granted, name), plan.Socket)
+	})
+}
+
+// explainRoot names the flag for a start below the top of a repository. Paddock does
+// not see a write fail, so it says this to an agent's user at the start, and else
+// once a command has failed.
+func (s *Sandbox) explainRoot() {
+	if s.Bare || s.Env.Dir == s.Project || !fsutil.Within(s.Env.Dir, s.Project) || s.currentPlan().Write(s.Project).Allow {
+		return
+	}
+	s.notef(`the repository is read-only above the start folder; if a write there fails with "Read-only file system", run with --allow-write %s`,
+		fault.ShellWord(policy.QuotePath(s.Env.Tilde(s.Project))))
+}
+
+func (s *Sandbox) explainRootToAgent() error {
+	if s.layers.profile != nil {
+		s.explainRoot()
+	}
+	return nil
+}
