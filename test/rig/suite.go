@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -62,6 +63,7 @@ func runOuter() (code int, err error) {
 		return 0, err
 	}
 	unix.Umask(0o022)
+	heedAllSignals()
 	if err := placeBinary(filepath.Join(dir, "bin", "paddock")); err != nil {
 		return 0, err
 	}
@@ -87,6 +89,19 @@ func runOuter() (code int, err error) {
 		return 0, fmt.Errorf("cannot make namespaces (the tests need root, or user namespaces): %w", err)
 	}
 	return code, nil
+}
+
+// heedAllSignals keeps the tests from inheriting what their caller ignores. Make,
+// for one, leaves libc's own signals ignored, and os/signal cannot reach those.
+func heedAllSignals() {
+	const lastSignal, ignore, maskSize = 64, 1, 8
+	for number := uintptr(1); number <= lastSignal; number++ {
+		var action, byDefault struct{ handler, flags, restorer, mask uint64 }
+		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, number, 0, uintptr(unsafe.Pointer(&action)), maskSize, 0, 0)
+		if action.handler == ignore {
+			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, number, uintptr(unsafe.Pointer(&byDefault)), 0, maskSize, 0, 0)
+		}
+	}
 }
 
 func runInit() (int, error) {
