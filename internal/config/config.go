@@ -115,7 +115,7 @@ func PickProfile(name, command string) (*profile.Profile, error) {
 // Load reads and merges every layer. A layer that cannot be read is an error.
 func Load(request Request) (*Loaded, error) {
 	l := newLoader(request.Env)
-	steps := []func(Request) error{l.builtIn, l.machine, l.extras, l.user, l.given, l.project, l.flags}
+	steps := []func(Request) error{l.builtIn, l.machine, l.extras, l.user, l.given, l.project, l.nearby, l.flags}
 	if request.Standalone {
 		steps = []func(Request) error{l.machine, l.extras, l.given, l.flags}
 	}
@@ -139,6 +139,11 @@ func Check(env userenv.Env, path string) (*Loaded, error) {
 func (l *loader) merge() *Loaded {
 	loaded := &Loaded{Files: l.files}
 	loaded.Policy, loaded.Skipped = policy.Merge(l.documents...)
+	for i, skip := range loaded.Skipped {
+		if skip.Why == policy.SkipUntrusted && slices.Contains(l.elsewhere, skip.Origin.File) {
+			loaded.Skipped[i].Why = skipElsewhere
+		}
+	}
 	slices.SortStableFunc(loaded.Files, func(a, b File) int { return int(a.Layer - b.Layer) })
 	return loaded
 }

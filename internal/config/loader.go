@@ -29,6 +29,8 @@ type loader struct {
 	sums [][sha256.Size]byte
 	seen map[seenKey]bool
 	size int
+	// elsewhere names the projects' files that are not at this project's top.
+	elsewhere []string
 }
 
 type seenKey struct {

@@ -14,7 +14,7 @@ func (l *Loaded) Notices() []string {
 	if list := l.skipped(policy.SkipUntrusted); list != "" {
 		notices = append(notices, fmt.Sprintf("%s is not trusted, so it only narrows; skipped %s. Read it, then run `paddock policy trust`", ProjectName, list))
 	}
-	for _, why := range []policy.SkipReason{policy.SkipSystem, policy.SkipUnset} {
+	for _, why := range []policy.SkipReason{policy.SkipSystem, policy.SkipUnset, skipElsewhere} {
 		if list := l.skipped(why); list != "" {
 			notices = append(notices, fmt.Sprintf("skipped %s: %s", list, why))
 		}
