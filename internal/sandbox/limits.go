@@ -31,6 +31,15 @@ func (s *Sandbox) startLimits() error {
 			timer.Stop()
 			return nil
 		})
+		// Ctrl-Z stops the supervisor too, and something inside could go on without it.
+		cancel, err := limits.ContinueAfter(set.Time.Value)
+		if err != nil {
+			return fault.Wrap(err, "cannot enforce "+s.describeLimit("time"), "raise `ulimit -i`, which bounds timers")
+		}
+		s.onClose(func() error {
+			cancel()
+			return nil
+		})
 	}
 	bounds := limits.Limits{Memory: set.Memory.Value, CPUs: set.CPUs.Value, PIDs: set.PIDs.Value}
 	if bounds == (limits.Limits{}) {
