@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -34,10 +35,23 @@ func Main(args []string) int {
 	} else {
 		root := Root()
 		root.SetArgs(args[1:])
-		err = root.Execute()
+		if err = root.Execute(); err != nil && len(args) > 1 {
+			err = hintRun(root, args[1], err)
+		}
 	}
 	report(os.Stderr, err)
 	return fault.Code(err)
+}
+
+// hintRun adds the remedy for `paddock claude`, where `run` was left out.
+func hintRun(root *cobra.Command, word string, err error) error {
+	if _, _, unknown := root.Find([]string{word}); unknown == nil {
+		return err
+	}
+	if _, missing := exec.LookPath(word); missing != nil {
+		return err
+	}
+	return fault.New(fmt.Sprintf("paddock has no command %q", word), "to run it in a sandbox: paddock run "+fault.ShellWord(word))
 }
 
 // Root returns the tree of commands.

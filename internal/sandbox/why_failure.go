@@ -23,6 +23,10 @@ func (s *Sandbox) explainFailure(code int) {
 	words := strings.FieldsFunc(strings.Join(s.Command, " "), func(r rune) bool { return strings.ContainsRune(" \t\n\"'`;|&<>()=,\\", r) })
 	host, named := probe.NewHost(), 0
 	for _, word := range words[:min(len(words), mostWords)] {
+		if number, ok := strings.CutPrefix(word, "/dev/fd/"); ok && len(number) > 1 && slices.Contains(s.Command, word) {
+			s.notef("%s is not passed in, as only stdin, stdout and stderr are; write <(…) inside: paddock run bash -c '…'", word)
+			return
+		}
 		file := s.pathInWord(word)
 		if n := host.Node(file); n.Kind != plan.Missing && named < mostNamed && !fsutil.Within(s.Env.Dir, n.Path) && !fsutil.Within(s.Env.Home, n.Path) {
 			if a := s.answerOutside(Question{Kind: "read", Target: file}); !a.Allowed && a.Target != "/tmp" {

@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -49,8 +50,13 @@ func startFailure(report wire.Report, o *Options) error {
 	case missing && report.Stage == wire.StageLookup:
 		failure.Cause, failure.Err, failure.Code = name+": command not found", nil, fault.CodeNotFound
 		failure.Remedy = "check the spelling, and that it is installed"
-		if remedy := o.hiddenRemedy(); remedy != "" {
+		switch remedy := o.hiddenRemedy(); {
+		case remedy != "":
 			failure.Cause, failure.Remedy = name+": command not found in the sandbox, though the host has it", remedy
+		case strings.ContainsAny(name, " \t\n;|&"):
+			failure.Remedy = "a line for the shell goes after sh -c: sh -c " + fault.ShellWord(name)
+		case strings.Contains(name, "="):
+			failure.Remedy = "to set a variable, put -e before it"
 		}
 	case missing:
 		failure.Cause, failure.Err, failure.Code = "cannot run "+name+": its interpreter is not in the sandbox", nil, fault.CodeNotFound
