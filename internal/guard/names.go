@@ -35,7 +35,7 @@ var editorFiles = []string{
 	".exrc", ".nvimrc", ".nvim.lua", ".lazy.lua", ".dir-locals.el",
 }
 
-// homeFiles matter only where a grant makes home itself writable.
+// homeFiles matter only where a grant makes the folder that holds them writable.
 var homeFiles = []string{
 	".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".zshenv", ".zprofile", ".zshrc", ".zlogin",
 	".xprofile", ".config/fish", ".config/autostart", ".config/systemd", ".config/environment.d", ".config/direnv",

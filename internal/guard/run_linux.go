@@ -15,6 +15,9 @@ type Sandbox struct {
 	// Appeared hears of a name that has arrived in a watched folder. It returns
 	// what to do about it, or nil; that is done once for each file of the name.
 	Appeared func(path string, isDir bool) func()
+	// Harmless, unless nil, reports whether a file that Appeared would act on can
+	// be left as it is now. It is asked again at each change.
+	Harmless func(path string) bool
 	// Proc opens the sandbox's own /proc.
 	Proc func() (*os.File, error)
 }
@@ -25,6 +28,8 @@ const (
 	shortCommand = 30 * time.Millisecond
 	idleInterval = 250 * time.Millisecond
 	pollInterval = time.Second
+	// steadyTime is how long a sandbox stays idle, or busy, before it is sampled less often.
+	steadyTime = 10 * time.Second
 )
 
 // Start begins to watch. Nothing inside may have run yet.
@@ -75,7 +80,11 @@ func (g *Guard) cover(path string) {
 }
 
 // schedule is when the watcher's chores are next due.
-type schedule struct{ deepen, review, sample, poll time.Time }
+type schedule struct {
+	deepen, review, sample, poll time.Time
+	// steady is since when the samples have agreed.
+	steady time.Time
+}
 
 func (g *Guard) run() {
 	w := g.watch
@@ -122,9 +131,14 @@ func (g *Guard) step(due *schedule) (next time.Time) {
 		if w.idle.proc == nil && w.Proc != nil {
 			w.idle.proc, _ = w.Proc()
 		}
-		w.idle.sample()
+		was := w.idle.since
+		if w.idle.sample(); !w.idle.since.Equal(was) || due.steady.IsZero() {
+			due.steady = now
+		}
 		g.drain()
-		due.sample = time.Now().Add(idleInterval)
+		if due.sample = time.Now().Add(idleInterval); now.Sub(due.steady) > steadyTime {
+			due.sample = time.Now().Add(pollInterval)
+		}
 	}
 	// A folder that cannot be read cannot be watched, and its mode changes unseen.
 	unread := slices.ContainsFunc(g.trees, func(t *tree) bool { return len(t.unread) > 0 })

@@ -89,9 +89,9 @@ func (g *Guard) survey() map[string]site {
 			delete(g.denials.found, path)
 		}
 	}
-	if g.treeOf(env.Home) != nil {
-		for _, file := range homeFiles {
-			s.add(site{path: filepath.Join(env.Home, file), kind: kindPlain, why: whyShell})
+	for _, file := range homeFiles {
+		if path := filepath.Join(env.Home, file); g.treeOf(filepath.Dir(path)) != nil {
+			s.add(site{path: path, kind: kindPlain, why: whyShell})
 		}
 	}
 	if repo := g.Repo; repo.Top != "" && !repo.Unproven {

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -33,6 +35,8 @@ type watcher struct {
 	matters map[string]bool
 	// passed has the files that Appeared has acted on.
 	passed map[string]identity
+	// spared has the files that were Harmless when last seen.
+	spared map[string]bool
 	// queue has the folders that have no watch yet.
 	queue []string
 	// changed has the folders to list again, each with whether it is a newcomer.
@@ -51,7 +55,7 @@ type watcher struct {
 func newWatcher(sandbox Sandbox) (*watcher, error) {
 	w := &watcher{
 		Sandbox: sandbox, dirs: map[int32]string{}, close: map[string]int32{}, changed: map[string]bool{}, passed: map[string]identity{},
-		drained: time.Now(), stop: make(chan struct{}), stopped: make(chan struct{}),
+		spared: map[string]bool{}, drained: time.Now(), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	var err error
 	if w.fd, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
@@ -110,11 +114,25 @@ func (w *watcher) addTree(t *tree, denied *denials) {
 
 // listed passes on a name from a listing, unless that file has been passed on.
 func (w *watcher) listed(path string, isDir bool) {
-	if act := w.Appeared(path, isDir); act != nil && w.passed[path] != stamp(path) {
+	if act := w.Appeared(path, isDir); act != nil && w.passed[path] != stamp(path) && !w.spare(path) {
 		w.passed[path] = stamp(path)
 		act()
 		w.idle.mounted = time.Now()
 	}
+}
+
+// spare reports whether a file is harmless, and its next change will be seen.
+func (w *watcher) spare(path string) bool {
+	const maxSpared = 256
+	delete(w.spared, path)
+	if w.Harmless == nil || len(w.spared) >= maxSpared {
+		return false
+	}
+	// The watch comes first, so that no write falls between the look and it.
+	if w.watchClosely(filepath.Dir(path)); w.sighted(path) && w.Harmless(path) {
+		w.spared[path] = true
+	}
+	return w.spared[path]
 }
 
 // stamp tells one file of a name from the next, with or without birth times.
@@ -233,6 +251,9 @@ func (g *Guard) take(events []byte) {
 // overflowed gives up on knowing who changed what since the last drain.
 func (g *Guard) overflowed() {
 	g.watch.lost = true
+	for _, path := range slices.Collect(maps.Keys(g.watch.spared)) {
+		g.watch.listed(path, false)
+	}
 	for path, h := range g.held {
 		if h.Covered && !h.isDir() && (h.Exposed && h.Kind == kindConfig || look(path).identity != h.ID) {
 			h.saw(unix.IN_MODIFY, true)
@@ -263,6 +284,8 @@ func (g *Guard) note(dir, entry string, mask uint32, busy func() bool) {
 		if isDir {
 			w.changed[path] = w.changed[path] || mask&unix.IN_MOVED_TO != 0
 		}
+	} else if w.spared[path] && mask&(unix.IN_MODIFY|unix.IN_CLOSE_WRITE) != 0 {
+		w.listed(path, false)
 	}
 	// A folder counts as a git folder only once it has all of its parts.
 	completes := entry == "objects" || entry == "refs" || entry == "commondir"

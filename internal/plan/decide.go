@@ -30,6 +30,9 @@ func (p *Plan) state(file string) state { return p.rules.judge(p.rules.over(file
 func (p *Plan) Read(file string) policy.Decision {
 	s := p.state(file)
 	switch {
+	case s.view == host && s.write && s.reader.source == fromProject:
+		// The project's rule is about what lies outside the start folder.
+		return decision(true, s.writer)
 	case s.view == host, s.view == foreign && s.reader.mount.Op != Dev, p.harmless(file, s):
 		return decision(true, s.reader)
 	case s.view == scratch && s.reader.source == fromProject:
@@ -159,6 +162,13 @@ func (p *Plan) Cover(file string, isDir bool) []Step {
 	}
 	step.Optional = true
 	return append(steps, step)
+}
+
+// HidesOnlyByName reports whether a file that appears at a path is to be hidden
+// for being a .env file, and for no other reason.
+func (p *Plan) HidesOnlyByName(file string) bool {
+	steps := p.Cover(file, false)
+	return steps != nil && steps[len(steps)-1].Why == envRule && p.state(file).view == host
 }
 
 func (p *Plan) nearEnvRoot(file string) bool {

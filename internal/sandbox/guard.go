@@ -186,6 +186,7 @@ func (s *Sandbox) startGuard() error {
 	err := s.guard.Start(guard.Sandbox{
 		Cover:    s.coverProtected,
 		Appeared: s.coverByRule,
+		Harmless: s.copiesTemplate,
 		Proc:     func() (*os.File, error) { return s.instance.OpenDir("/proc") },
 	})
 	s.watchGuarded(s.plan)
