@@ -26,12 +26,36 @@ func CleanRequestPattern(text string) (string, error) {
 	case mergeSlashes(resolveDots(path)) != path:
 		return refuse("has a dot segment or a doubled slash", fmt.Sprintf("write %q", method+" "+mergeSlashes(resolveDots(path))))
 	}
+	// As a denial, each of these slips would refuse nothing.
+	if meant := meantMethod(method); meant != method {
+		return refuse("has a method that no client sends", fmt.Sprintf("write %q", meant+" "+path))
+	}
 	for segment := range strings.SplitSeq(path, "/") {
+		if len(segment) > 1 && segment[0] == ':' && unicode.IsLetter(rune(segment[1])) {
+			return refuse("has a placeholder", "write * for any one segment, or %3A for a real colon")
+		}
 		if segment != "**" && strings.Contains(segment, "**") {
 			return refuse("has ** inside a segment", `give it a segment of its own, as in "/a/**/b"`)
 		}
 	}
 	return method + " " + path, nil
+}
+
+// meantMethod sees through a slip of the keyboard. Any other word may be a
+// server's own method.
+func meantMethod(method string) string {
+	if method == "ANY" || method == "ALL" {
+		return "*"
+	}
+	for _, common := range [...]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"} {
+		for i := range len(common) {
+			head, letter, tail := common[:i], common[i:i+1], common[i+1:]
+			if method == head+tail || method == head+letter+letter+tail || (tail != "" && method == head+tail[:1]+letter+tail[1:]) {
+				return common
+			}
+		}
+	}
+	return method
 }
 
 func splitPattern(entry string) (method, path string) {

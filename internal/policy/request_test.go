@@ -114,3 +114,16 @@ func FuzzDecideRequest(f *testing.F) {
 	p := ruled(f, `"allow": ["GET /a/**"], "deny": ["GET /a/b/**"]`)
 	f.Fuzz(func(t *testing.T, target string) { checkAgainstServer(t, p, target) })
 }
+
+func TestAnEntryThatWouldMatchNothingIsRefused(t *testing.T) {
+	for _, text := range []string{"DELTE /a", "PSOT /a", "PUTT /a", "ANY /a", "all /a", "GET /users/:id/keys"} {
+		if _, err := CleanRequestPattern(text); err == nil {
+			t.Errorf("%q is accepted", text)
+		}
+	}
+	for _, text := range []string{"DELETE /a", "OPTIONS /a", "PURGE /a", "PROPFIND /a", "POST /v1/*:generate", "GET /:/x", "GET /%3Aid"} {
+		if _, err := CleanRequestPattern(text); err != nil {
+			t.Error(err)
+		}
+	}
+}
