@@ -79,15 +79,21 @@ func (g *Gateway) decideAddress(p *policy.Policy, host string, port int, addr ne
 	if !decision.Allow || addr.IsLoopback() {
 		return decision
 	}
-	text := addr.String()
+	text, strict := addr.String(), p.Network.DenyOwnAddresses
 	if slices.ContainsFunc(p.Network.AllowedDomains, func(rule policy.HostRule) bool {
-		return !rule.Wildcard && (rule.Name == host || rule.Prefix.Bits() > 0) && (rule.Matches(host, port) || rule.Matches(text, port))
+		return !rule.Wildcard && ((rule.Name == host && !strict.Value) || rule.Prefix.Bits() > 0) && (rule.Matches(host, port) || rule.Matches(text, port))
 	}) {
 		return decision
 	}
 	own, err := g.own.contains(addr)
 	if err != nil {
 		return policy.Decision{Rule: "this machine's own addresses cannot be listed: " + err.Error(), Remedy: "list the host by its full name"}
+	}
+	if own && strict.Value {
+		return policy.Decision{
+			Rule: "network.denyOwnAddresses: " + text + " is this machine's own address", Origin: strict.Origin,
+			Remedy: fmt.Sprintf(`add %q to "allowedDomains" too`, text),
+		}
 	}
 	if !own || p.DecideHost(localhost, port).Allow {
 		return decision

@@ -104,6 +104,8 @@ func (e *entries) network(n *Network) {
 			e.add("network.rules", rule.Host.Text+" git fetch-only", rule.Origin)
 		}
 	}
+	setting(e, "network.bodyIsWrite", n.BodyIsWrite)
+	setting(e, "network.denyOwnAddresses", n.DenyOwnAddresses)
 	e.paths("network.allowUnixSockets", n.AllowUnixSockets)
 	for _, port := range n.PublishPorts {
 		e.add("network.publishPorts", strconv.Itoa(port.Value), port.Origin)

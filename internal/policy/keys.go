@@ -84,6 +84,8 @@ func networkKeys() shape {
 		key{"deniedDomains", "Hosts that are refused, whatever allows them.", list(text(`"gist.github.com"`, (*decoder).denyHost))},
 		key{"unlisted", "What becomes of a public host that no rule names.", choice((*decoder).unlisted, "deny", "ask", "allow")},
 		key{"rules", "Limits on the HTTP requests that an allowed host is sent.", list(rule)},
+		key{"bodyIsWrite", "Rules judge a GET or HEAD that has a body as a POST too.", toggle(func(p *Policy) *Setting[bool] { return &p.Network.BodyIsWrite })},
+		key{"denyOwnAddresses", "Refuses a name that resolves to this machine, unless that address is listed.", toggle(func(p *Policy) *Setting[bool] { return &p.Network.DenyOwnAddresses })},
 		key{"allowUnixSockets", "The host's sockets that can be connected to.", paths(opens, func(p *Policy) *[]PathRule { return &p.Network.AllowUnixSockets })},
 		key{"publishPorts", "Ports inside that the host's loopback reaches.", list(number("3000", true, (*decoder).publish))},
 	)

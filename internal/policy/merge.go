@@ -135,11 +135,14 @@ func openPaths(m *merger, from *Policy, field func(*Policy) *[]PathRule) {
 
 func (m *merger) settings(doc *Document) {
 	turnsOn := func(next, now bool) bool { return next && !now }
+	turnsOff := func(next, now bool) bool { return now && !next }
 	openness := []Unlisted{UnlistedDeny, UnlistedAsk, UnlistedAllow}
 	set(m, doc, func(p *Policy) *Setting[string] { return &p.Boundary }, func(next, now string) bool { return next != now })
 	set(m, doc, func(p *Policy) *Setting[string] { return &p.Image }, func(next, now string) bool { return next != now })
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Filesystem.AllowGitConfig }, turnsOn)
-	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Filesystem.ReadOnlyStart }, func(next, now bool) bool { return now && !next })
+	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Filesystem.ReadOnlyStart }, turnsOff)
+	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Network.BodyIsWrite }, turnsOff)
+	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Network.DenyOwnAddresses }, turnsOff)
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Network.Defaults }, turnsOn)
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Process.AllowNested }, turnsOn)
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Desktop.OpenLinks }, turnsOn)

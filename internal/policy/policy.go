@@ -97,6 +97,10 @@ type Network struct {
 	Rules                         []RequestRule
 	AllowUnixSockets              []PathRule
 	PublishPorts                  []Setting[int]
+	// BodyIsWrite has Rules judge a GET or HEAD with a body as a POST too.
+	BodyIsWrite Setting[bool]
+	// DenyOwnAddresses keeps even a name in full from this machine's addresses.
+	DenyOwnAddresses Setting[bool]
 	// Off is --no-network: no host is allowed, whatever the rest says.
 	Off Setting[bool]
 }

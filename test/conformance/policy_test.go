@@ -94,3 +94,22 @@ func TestAnImportedPolicyIsNoWiderThanItsOriginal(t *testing.T) {
 	m.WantAbsent("b")
 	m.Inside("curl -sS https://github.com").OK()
 }
+
+func TestAnImportKeepsWhatSrtRefusesWithoutBeingTold(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	m.World.HTTPS("api.test", rig.Text("hello"))
+	m.World.Point("own.test", rig.MachineAddress)
+	own := m.ServeTCP("tcp", rig.MachineAddress+":8000", rig.Greet("HTTP/1.0 200 OK\r\n\r\n"))
+	m.Write("srt.json", `{"network": {"allowedDomains": ["own.test"], "allowRead": ["api.test"], "allowWrite": ["api.test/up"]}}`)
+	imported := m.Write("~/policy.json", m.Paddock("policy", "import", "srt.json").OK().Stdout)
+
+	m.Inside("curl -sS https://api.test && curl -sS -X GET -d x https://api.test/up", "--policy", imported).OK().Is("hellohello")
+	m.Inside("curl -sS -X GET -d x https://api.test", "--policy", imported).Prints("bodyIsWrite").Lacks("hello")
+	m.Inside("curl -sS http://own.test:8000", "--policy", imported).Says("denyOwnAddresses")
+	if own.Connections() > 0 {
+		t.Error("a name led to the machine's own address")
+	}
+	m.Inside("curl -sS http://own.test:8000", "--policy", imported, "--allow-host", rig.MachineAddress)
+	rig.Eventually(t, "the listed address is reached", func() bool { return own.Connections() > 0 })
+}

@@ -12,6 +12,8 @@ import (
 // maxOverrides bounds the judging of one request, which multiplies methods by paths.
 const maxOverrides = 8
 
+const overridden = "an override in it is not allowed: "
+
 // applyRules admits a request only if it passes as each thing that a server
 // might take it for.
 func (x *exchange) applyRules() error {
@@ -44,7 +46,7 @@ func (x *exchange) applyRules() error {
 			}
 			reason := decision.Reason()
 			if method != x.in.Method || target != x.rawTarget {
-				reason = "an override in it is not allowed: " + reason
+				reason = overridden + reason
 			}
 			return &refusal{status: http.StatusForbidden, reason: reason, remedy: decision.Remedy}
 		}
@@ -52,6 +54,12 @@ func (x *exchange) applyRules() error {
 	}
 	for _, method := range methods {
 		if refused := judge(method); refused != nil {
+			return refused
+		}
+	}
+	if p.Network.BodyIsWrite.Value && x.in.ContentLength != 0 && (x.in.Method == http.MethodGet || x.in.Method == http.MethodHead) {
+		if refused := judge(http.MethodPost); refused != nil {
+			refused.reason = "it has a body, so network.bodyIsWrite takes it for a POST: " + strings.TrimPrefix(refused.reason, overridden)
 			return refused
 		}
 	}

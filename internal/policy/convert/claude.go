@@ -33,6 +33,7 @@ func importClaude(source Source) (*Result, error) {
 	}
 	r.finish()
 	r.protect()
+	r.blankUnset()
 	r.noteDefaults("Claude Code's sandbox")
 	r.notef("", "Claude Code asks about an unlisted host, and confines only its shell; paddock refuses one, and confines all of it. "+
 		`To run Claude under this policy, add its own hosts with "extends": ["claude"]`)

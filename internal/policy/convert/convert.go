@@ -87,6 +87,8 @@ func Import(source Source, format Format) (*Result, error) {
 	if result.Format = format; len(result.Network.AllowedDomains) == 0 {
 		result.notef("", `the result allows no host at all, not even the built-in ones; add hosts to "allowedDomains" if it should`)
 	}
+	result.notef("", "whatever the original says, a sandbox can write its own /tmp, home and package caches, and an agent its state; "+
+		"your other policy files still add to this one")
 	return result, result.check(source.Name)
 }
 

@@ -143,6 +143,20 @@ func TestSrtSecretsStayWithinTheAllowedHosts(t *testing.T) {
 	wantNotes(t, result, "J is left out", "hidden, not masked")
 }
 
+func TestAWithheldVariableStaysOut(t *testing.T) {
+	const credentials = `"credentials": {"envVars": [{"name": "OPENAI_API_KEY", "mode": "deny"}]}`
+	for _, text := range []string{`{"network": {}, ` + credentials + `}`, `{"sandbox": {` + credentials + `}}`} {
+		if _, p := converted(t, text); !p.Env.Set["OPENAI_API_KEY"].IsSet() {
+			t.Errorf("an agent would get a stand-in under %s", text)
+		}
+	}
+}
+
+func TestWhatCannotBeNarrowedIsNamed(t *testing.T) {
+	result, _ := converted(t, `{"network": {"allowUnixSockets": ["/run/a"], "allowLocalPorts": [80], "stripResponseHeaders": ["x"]}}`)
+	wantNotes(t, result, `"/run/a" only on macOS`, `"80" only on macOS`, "stripResponseHeaders", "its own /tmp")
+}
+
 func TestClaude(t *testing.T) {
 	const settings = `{"sandbox": {"excludedCommands": ["docker *"], "filesystem": {"allowWrite": ["out", "//srv/x"]}, "network": {"allowedDomains": ["a.test"]}},
 		"permissions": {"allow": ["WebFetch(domain:b.test)", "Edit(/notes/**)", "Bash(ls)"],

@@ -26,6 +26,8 @@ type Draft struct {
 		AllowedDomains   []string `json:"allowedDomains,omitempty"`
 		DeniedDomains    []string `json:"deniedDomains,omitempty"`
 		Rules            []Rule   `json:"rules,omitempty"`
+		BodyIsWrite      bool     `json:"bodyIsWrite,omitempty"`
+		DenyOwnAddresses bool     `json:"denyOwnAddresses,omitempty"`
 		AllowUnixSockets []string `json:"allowUnixSockets,omitempty"`
 	} `json:"network"`
 	Env struct {

@@ -68,6 +68,7 @@ func importSrt(source Source) (*Result, error) {
 	if files.ReadOnlyStart = !slices.Contains(files.AllowWrite, "."); files.ReadOnlyStart {
 		r.notef("filesystem.allowWrite", `it does not list ".", so the start folder is read-only but for what it lists`)
 	}
+	r.blankUnset()
 	r.noteDefaults("srt")
 	return r.Result, nil
 }

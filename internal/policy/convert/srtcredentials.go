@@ -68,6 +68,19 @@ func (r *srtReader) credentialFile(f field) {
 	}
 }
 
+// blankUnset keeps a variable that the original withholds from coming in by
+// itself, as an agent's provider key would.
+func (r *srtReader) blankUnset() {
+	for _, name := range r.settings.Unset {
+		if r.Env.Set == nil {
+			r.Env.Set = map[string]string{}
+		}
+		r.Env.Set[name] = ""
+		delete(r.Secrets, name)
+		r.notef("credentials.envVars", "%s is empty inside, rather than unset", name)
+	}
+}
+
 // finishMasks keeps each secret within the allowed hosts, since in paddock
 // naming a host for a secret allows it.
 func (r *srtReader) finishMasks() {

@@ -39,11 +39,12 @@ func (r *srtReader) networkKeys() fields {
 		"default":                 r.only("deny", "only deny is valid"),
 		"allowUnixSockets": r.strings(func(f field) {
 			if entry, _ := r.path(f); entry != "" {
+				r.noteMacOnly(f)
 				add(&r.Network.AllowUnixSockets, entry)
 			}
 		}),
 		"allowAllUnixSockets": r.cannot(`paddock opens only the host's sockets that "allowUnixSockets" lists; sockets made inside always work`),
-		"allowLocalPorts":     r.each(func(f field) { r.allowHost(f, "localhost:"+f.Text) }),
+		"allowLocalPorts":     r.each(r.allowLocalPort),
 		"httpProxyPort":       filtered,
 		"socksProxyPort":      filtered,
 		"mitmProxy": func(f field) {
@@ -64,6 +65,17 @@ func (r *srtReader) networkKeys() fields {
 		"stripResponseHeaders":   r.cannot("paddock does not remove headers from responses"),
 		"ambiguousRequestTarget": r.only("refuse", "paddock judges a path in every way that it can be read"),
 	}.ignoring("deniedDomainReasons", "strictAllowlist", "allowLocalBinding", "allowMachLookup", "allowPlaintextHeaderSet", "allowManagedDomainsOnly")
+}
+
+func (r *srtReader) allowLocalPort(f field) {
+	r.noteMacOnly(f)
+	r.allowHost(f, "localhost:"+f.Text)
+}
+
+func (r *srtReader) noteMacOnly(f field) {
+	if !r.strict {
+		r.notef(f.key, "the original allows %q only on macOS; here it is allowed on Linux too", f.Text)
+	}
 }
 
 func (r *srtReader) parentProxy(f field) {
@@ -150,9 +162,9 @@ func (r *srtReader) finishNetwork() {
 			r.denyRequest(request)
 		}
 	}
-	if slices.ContainsFunc(r.requests, func(request srtRequest) bool { return request.allows != request.writes }) {
-		r.notef("network", "paddock tells reads from writes by the method alone; srt also counts a GET with a body as a write")
-	}
+	r.Network.BodyIsWrite = len(r.requests) > 0
+	// The stand-in's hosts can be replaced while it runs.
+	r.Network.DenyOwnAddresses = r.strict || len(r.Network.AllowedDomains) > 0
 	if r.filtered {
 		r.Network.AllowedDomains, r.Network.Rules = nil, nil
 	}
