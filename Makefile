@@ -11,7 +11,7 @@ LDFLAGS = -s -w -X paddock/internal/cli.commit=$(COMMIT)
 # End-to-end tests mostly wait, so more run at once than there are cores.
 TEST = PADDOCK_BINARY='$(CURDIR)/bin/paddock' $(GO) test -trimpath -parallel 4 $(TESTFLAGS)
 
-.PHONY: build install uninstall demo test test-rigs lint bench package clean
+.PHONY: conformance build install uninstall demo test test-rigs lint bench package clean
 
 build:
 	$(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -33,6 +33,11 @@ test: build
 test-rigs: build
 	@test/setup.sh rigs
 	only=$$(test/rigs-only.sh) && $(TEST) -tags rigs -timeout 30m $$only
+
+# The whole suite on one boundary, or the tests that RUN matches.
+conformance: build
+	@test/setup.sh test $(if $(filter container,$(BOUNDARY)),engines)
+	PADDOCK_BOUNDARY='$(BOUNDARY)' PADDOCK_ENGINE='$(ENGINE)' $(TEST) -count=1 -timeout 60m -run '$(RUN)' ./test/conformance
 
 lint:
 	@test/setup.sh lint

@@ -132,14 +132,27 @@ for_test() {
 }
 
 for_bench() {
+	for_engines
 	debian git curl bubblewrap:bwrap iproute2:ip util-linux:setpriv socat ripgrep:rg
 	conda "$NODE"
 	npm_packages "$SRT"
 }
 
+# The rigs start engines of their own, so the packages' services must not run.
+for_engines() {
+	if has dockerd && has podman && has runc && has newuidmap; then return 0; fi
+	guard=/usr/sbin/policy-rc.d
+	if [ ! -e $guard ]; then
+		printf '#!/bin/sh\nexit 101\n' | $as_root install -m 755 /dev/stdin $guard
+		trap '$as_root rm -f $guard' EXIT
+	fi
+	debian docker.io:dockerd podman runc uidmap:newuidmap
+}
+
 for_rigs() {
 	for_test
 	for_package
+	for_engines
 	conda "$NODE" gh vault uv 'python>=3.13' rust
 	goose=goose-binary-linux-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')
 	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN"
@@ -153,6 +166,7 @@ for group; do
 	case $group in
 	test) for_test ;;
 	rigs) for_rigs ;;
+	engines) for_engines ;;
 	bench) for_bench ;;
 	package) for_package ;;
 	lint) conda "$LINT" ;;

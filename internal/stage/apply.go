@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"paddock/internal/fault"
+	"paddock/internal/fsutil"
 )
 
 // Result is what a command did.
@@ -86,9 +87,9 @@ func (s *Stage) Discard(paths []string) (Result, error) {
 		return result, err
 	}
 	for _, layer := range s.Layers() {
-		err = errors.Join(err, removeAll(layer.Upper))
+		err = errors.Join(err, fsutil.RemoveTree(layer.Upper))
 	}
-	return result, errors.Join(err, removeAll(s.backupDir()))
+	return result, errors.Join(err, fsutil.RemoveTree(s.backupDir()))
 }
 
 // check returns the moves that are still to make, and the paths where the user

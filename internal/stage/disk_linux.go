@@ -226,18 +226,3 @@ func holds(path string, e Entry) (bool, error) {
 	digest, err := sum(path, path)
 	return digest == e.Sum, err
 }
-
-// removeAll is os.RemoveAll for a tree of paddock's own in which the sandbox,
-// or the overlay, has left folders that their owner may not enter.
-func removeAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
-}

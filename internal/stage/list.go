@@ -114,7 +114,7 @@ func (m Summary) Remove(env userenv.Env) error {
 		return fault.New(fmt.Sprintf("%s has staged changes that are not applied", m.Name),
 			fmt.Sprintf("run `paddock apply %s` or `paddock discard %[1]s`", fault.ShellWord(m.Name)))
 	}
-	if err := errors.Join(os.Remove(filepath.Join(m.dir, manifestFile)), removeAll(m.dir)); err != nil {
+	if err := errors.Join(os.Remove(filepath.Join(m.dir, manifestFile)), fsutil.RemoveTree(m.dir)); err != nil {
 		return err
 	}
 	_ = os.Remove(filepath.Dir(m.dir)) // if it was the project's last

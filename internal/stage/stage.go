@@ -110,7 +110,7 @@ func Create(env userenv.Env, spec Spec) (*Stage, error) {
 		s.Roots = append(s.Roots, fsutil.Name(root))
 	}
 	if err := s.create(); err != nil {
-		return nil, fault.Wrap(errors.Join(err, removeAll(s.dir)), "cannot make a place for staged changes",
+		return nil, fault.Wrap(errors.Join(err, fsutil.RemoveTree(s.dir)), "cannot make a place for staged changes",
 			"make room in "+env.Tilde(env.StateDir())+", or set XDG_STATE_HOME")
 	}
 	if index, err := openFile(spec.Index); err == nil {
@@ -191,7 +191,7 @@ func (s *Stage) Seal() error {
 // Abandon deletes a stage that no command has run in.
 func (s *Stage) Abandon() error {
 	defer s.Close()
-	return removeAll(s.dir)
+	return fsutil.RemoveTree(s.dir)
 }
 
 func (s *Stage) seal() error {
@@ -200,7 +200,7 @@ func (s *Stage) seal() error {
 	}
 	s.Sealed = true
 	for _, layer := range s.Layers() {
-		_ = removeAll(layer.Work) // the overlay's scratch space, which `rm -r` could not enter
+		_ = fsutil.RemoveTree(layer.Work) // the overlay's scratch space, which `rm -r` could not enter
 	}
 	if len(s.Changes) == 0 {
 		return s.saveLightly()

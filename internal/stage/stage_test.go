@@ -43,7 +43,7 @@ func envAt(home string) userenv.Env {
 func sealed(t *testing.T) userenv.Env {
 	t.Helper()
 	env := envAt(fsutil.Resolve(t.TempDir()))
-	t.Cleanup(func() { must(t, removeAll(env.Home)) })
+	t.Cleanup(func() { must(t, fsutil.RemoveTree(env.Home)) })
 	shell(t, env.Home, `mkdir -p project/to-file project/fixed && cd project
 		echo old | tee edited deleted to-folder to-file/inner fixed/inner >/dev/null; chmod 555 fixed`)
 	s, err := Create(env, Spec{Name: "job", Project: env.Dir, Roots: []string{env.Dir}})

@@ -1,6 +1,8 @@
 package rig
 
 import (
+	"strings"
+
 	"paddock/internal/boundary"
 	"paddock/internal/sandbox"
 )
@@ -10,6 +12,17 @@ func Has(ability boundary.Ability) bool {
 	kind, err := sandbox.WallNamed(Boundary())
 	_, lacking := kind.Lacking(ability)
 	return err != nil || !lacking
+}
+
+// withoutGaps drops the notices that every start of the boundary under test prints.
+func withoutGaps(stderr string) string {
+	kind, _ := sandbox.WallNamed(Boundary())
+	for _, lack := range kind.Lacks {
+		if lack.Weakens {
+			stderr = strings.ReplaceAll(stderr, "paddock: in the "+kind.Name+" boundary, "+lack.Effect+"\n", "")
+		}
+	}
+	return stderr
 }
 
 // Needs leaves a test out if the table of the boundary under test says that it

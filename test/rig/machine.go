@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -98,6 +99,9 @@ func New(t TB, options ...Option) *Machine {
 	// A login shell sets PATH anew, and would still find an installed paddock.
 	m.Write("/etc/profile.d/paddock.sh", "PATH=$PATH:"+filepath.Dir(Binary())+"\n")
 	m.World = newWorld(m)
+	if Boundary() == "container" {
+		m.UseEngine(cmp.Or(os.Getenv("PADDOCK_ENGINE"), "docker"))
+	}
 	return m
 }
 

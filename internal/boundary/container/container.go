@@ -1,0 +1,156 @@
+//go:build linux
+
+// Package container is the boundary made by Docker or Podman: a container with no
+// network, no capabilities and a read-only root, whose first process is paddock's
+// guest. That adds Landlock and seccomp, as in the native boundary.
+//
+// It shares the host's kernel, so it does not stop an attack on that kernel. Its
+// mounts are fixed at the start.
+package container
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"paddock/internal/boundary"
+	"paddock/internal/fault"
+	"paddock/internal/guest/confine"
+	"paddock/internal/link"
+	"paddock/internal/plan"
+	"paddock/internal/wire"
+)
+
+// Kind returns the container boundary's entry.
+func Kind() boundary.Kind {
+	return boundary.Kind{Name: "container", New: newBoundary, Lacks: []boundary.Lack{
+		{Ability: boundary.CoverAgain, Weakens: true, Effect: "a hidden or protected file that is made or replaced during the run is not covered"},
+		{Ability: boundary.FixLinks, Effect: "a link cannot be kept from being replaced"},
+		{Ability: boundary.LiveFolders, Effect: "its folders are fixed at the start"},
+		{Ability: boundary.Stage, Effect: "an engine cannot hold changes back"},
+		{Ability: boundary.Limits, Effect: "an engine drops a limit that its cgroups lack, and goes on"},
+		{Ability: boundary.Devices, Effect: "it has only the harmless devices"},
+		{Ability: boundary.AllowExec, Effect: "an engine cannot mount a folder so that nothing in it runs"},
+		{Ability: boundary.Nested, Effect: "the engine's own filter refuses new namespaces"},
+		{Ability: boundary.Addresses, Effect: "only names lead out, not bare addresses"},
+		{Ability: boundary.AnyPort, Effect: "a name is reached on ports 22, 80 and 443, and on those that a rule names"},
+		{Ability: boundary.Learn, Effect: "it does not tell which files a command asks for"},
+		{Ability: boundary.HostProcesses, Effect: "the host does not see which processes are inside"},
+		{Ability: boundary.SharedInput, Effect: "input is read ahead, as ssh does"},
+		{Ability: boundary.PortHints, Effect: "a port that is open only on the host's loopback is refused without a hint"},
+	}}
+}
+
+type wall struct{ boundary.Request }
+
+func newBoundary(r boundary.Request) (boundary.Boundary, error) { return wall{r}, nil }
+
+func (w wall) Features() plan.Features {
+	abi := confine.LandlockABI()
+	if w.MaxLandlockABI >= 0 {
+		abi = min(abi, w.MaxLandlockABI)
+	}
+	return plan.Features{LandlockABI: abi}
+}
+
+// Launch finds the engine. The container waits for Build, since its mounts are the plan's.
+func (w wall) Launch() (boundary.Instance, error) {
+	engine, err := findEngine(w.Env)
+	if err != nil {
+		return nil, err
+	}
+	if err := refuseEngineSockets(w.Env, w.Policy); err != nil {
+		return nil, err
+	}
+	in := &instance{wall: w, engine: engine, name: "paddock-" + strings.ToLower(rand.Text()[:12])}
+	in.Host = link.NewHost(in, w.Features())
+	return in, nil
+}
+
+type instance struct {
+	*link.Host
+	wall
+	engine engine
+	name   string
+
+	// These are set by Build.
+	scratch *scratch
+	tree    *tree
+	client  *client
+}
+
+// Build implements boundary.Instance.
+func (in *instance) Build(layout plan.Layout) (err error) {
+	if in.scratch, err = newScratch(in.Env, in.name, in.engine); err != nil {
+		return fault.Wrap(err, "cannot make the container's scratch folder", "make room in "+in.Env.Tilde(in.Env.StateDir()))
+	}
+	if in.tree, err = newTree(in.scratch.dir, layout.Steps, in.Request); err != nil {
+		return err
+	}
+	if in.tree.writable(in.engine.program) {
+		return fault.New(in.engine.program+" would be writable inside, and runs outside", "put it in a folder that the policy does not grant")
+	}
+	if err = in.Host.Build(layout); !errors.Is(err, errNoImage) || in.tree.image != "" {
+		return err
+	}
+	// Looking for the empty root first would cost every start a call to the engine.
+	if err := in.engine.importRoot(in.tree.links); err != nil {
+		return err
+	}
+	in.Host = link.NewHost(in, in.Features())
+	return in.Host.Build(layout)
+}
+
+// Boot implements link.Machine.
+func (in *instance) Boot(layout plan.Layout) (io.ReadWriteCloser, []byte, error) {
+	setup, err := json.Marshal(expectation{Mounts: in.tree.mounts, Own: in.tree.own, Image: in.tree.image != ""})
+	if err != nil {
+		return nil, nil, err
+	}
+	if in.client, err = in.engine.start(in.engine.runArgs(in.name, layout.Hostname, in.tree)); err != nil {
+		return nil, nil, fault.Wrap(err, "cannot start "+in.engine.program, "check that it is installed whole")
+	}
+	return in.client.stream, setup, nil
+}
+
+// Halt implements link.Machine. The guest ends by itself once its stream has.
+func (in *instance) Halt() {
+	if !in.client.endedWell() {
+		in.engine.remove(in.name)
+		in.client.kill()
+	}
+}
+
+var errNoImage = errors.New("the image is not on this machine")
+
+// Explain implements link.Machine.
+func (in *instance) Explain(lost error) error {
+	said, name := in.client.said(), in.engine.name
+	switch lower := strings.ToLower(said); {
+	case errors.Is(lost, link.ErrSilent):
+		return fault.Wrap(lost, "the container was ended", fmt.Sprintf("see whether `%s info` answers", name))
+	case strings.Contains(lower, "no such image") || strings.Contains(lower, "image not known"):
+		image := fault.ShellWord(in.tree.image)
+		return fault.Wrap(errNoImage, "cannot use "+image, fmt.Sprintf("get it with `%s pull %s`; paddock pulls nothing itself", name, image))
+	case said == "":
+		return fault.New("the container ended unexpectedly", "see whether something killed it, such as a lack of memory")
+	}
+	return fault.New(fmt.Sprintf("%s failed: %s", name, fault.Escape(said)), fmt.Sprintf("see whether `%s run` works for you; or use --boundary native", name))
+}
+
+// OpenDir implements boundary.Instance. Every folder inside is one of the host's.
+func (in *instance) OpenDir(path string) (*os.File, error) { return in.tree.openDir(path) }
+
+// Release implements boundary.Instance.
+func (in *instance) Release(files ...*os.File) {
+	// Such a close can take as long as the removal.
+	go wire.CloseAll(files)
+	in.Host.Release()
+	if in.scratch != nil {
+		in.scratch.remove()
+	}
+}

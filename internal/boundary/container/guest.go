@@ -1,0 +1,92 @@
+//go:build linux
+
+package container
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"paddock/internal/link"
+	"paddock/internal/plan"
+)
+
+// GuestName is the role of a container's first process.
+const GuestName = link.GuestName + "-container"
+
+const guestPath = plan.RunDir + "/" + GuestName
+
+// expectation is what the host asked of the engine.
+type expectation struct {
+	Mounts []mount
+	// Own is a path that belongs to the user.
+	Own   string
+	Image bool
+}
+
+// Guest serves the host, once it has seen that the engine did as it was asked.
+func Guest() error {
+	if os.Getpid() != 1 {
+		return errors.New(GuestName + " is started by paddock, as a container's first process")
+	}
+	var expected expectation
+	return link.Guest{
+		Prepare: func(_ plan.Layout, setup []byte) error {
+			if err := json.Unmarshal(setup, &expected); err != nil {
+				return err
+			}
+			return expected.check()
+		},
+		Env: func(env []string) []string {
+			if expected.Image {
+				return withImage(env, os.Environ())
+			}
+			return env
+		},
+	}.ServeStdio()
+}
+
+// check is needed because an engine takes paths, not handles, and follows links:
+// another sandbox could swap one after the host has looked.
+func (e expectation) check() error {
+	for _, m := range e.Mounts {
+		var stat unix.Stat_t
+		var system unix.Statfs_t
+		switch err := errors.Join(unix.Lstat(m.Target, &stat), unix.Statfs(m.Target, &system)); {
+		case err != nil:
+			return fmt.Errorf("the engine did not mount %s: %w", m.Target, err)
+		case (stat.Dev != m.Dev || stat.Ino != m.Ino) && !slices.Contains(rewritten, m.Target):
+			return fmt.Errorf("%s changed while the container started, or the engine runs on another kernel; try again", m.Target)
+		case m.ReadOnly && system.Flags&unix.ST_RDONLY == 0:
+			return fmt.Errorf("the engine left %s writable", m.Target)
+		case m.Target == e.Own && int(stat.Uid) != os.Getuid():
+			return errors.New("the engine maps users so that files in the project would not be yours")
+		}
+	}
+	return nil
+}
+
+// rewritten are the files that an engine may lay its own over.
+var rewritten = []string{"/etc/hostname"}
+
+// withImage adds an image's variables to a command's, and puts its PATH first.
+func withImage(env, image []string) []string {
+	env = slices.Clone(env)
+	for _, variable := range image {
+		name, value, _ := strings.Cut(variable, "=")
+		at := slices.IndexFunc(env, func(v string) bool { return strings.HasPrefix(v, name+"=") })
+		switch {
+		case strings.HasSuffix(strings.ToLower(name), "_proxy"): // Docker's client adds the user's, passwords and all
+		case at < 0:
+			env = append(env, variable)
+		case name == "PATH":
+			env[at] = "PATH=" + value + ":" + strings.TrimPrefix(env[at], "PATH=")
+		}
+	}
+	return env
+}

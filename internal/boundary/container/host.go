@@ -1,0 +1,39 @@
+//go:build linux
+
+package container
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// statNoLinks fails if any part of name is a link.
+func statNoLinks(name string) (stat unix.Stat_t, err error) {
+	fd, err := unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if errors.Is(err, unix.ELOOP) {
+		err = errors.New("a part of the path is a link")
+	}
+	if err != nil {
+		return stat, &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	defer unix.Close(fd)
+	return stat, unix.Fstat(fd, &stat)
+}
+
+// hostMounts returns this process's mount points.
+func hostMounts() ([]string, error) {
+	const pointField = 4
+	table, err := os.ReadFile("/proc/self/mountinfo")
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+	var points []string
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.Split(line, " "); len(fields) > pointField {
+			points = append(points, unescape.Replace(fields[pointField]))
+		}
+	}
+	return points, err
+}

@@ -1,0 +1,93 @@
+//go:build rigs
+
+package conformance
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+
+	"paddock/test/rig"
+)
+
+// onEngines runs test on a machine with each engine.
+func onEngines(t *testing.T, test func(t *testing.T, m *rig.Machine, engine string)) {
+	t.Helper()
+	for _, engine := range []string{"docker", "podman"} {
+		t.Run(engine, func(t *testing.T) {
+			t.Parallel()
+			m := rig.New(t)
+			m.UseEngine(engine)
+			test(t, m, engine)
+		})
+	}
+}
+
+func containerArgs(line string, flags ...string) []string {
+	return append(append([]string{rig.Binary(), "run", "--boundary", "container"}, flags...), "--", "sh", "-c", line)
+}
+
+func TestContainerIsLockedDown(t *testing.T) {
+	t.Parallel()
+	onEngines(t, func(t *testing.T, m *rig.Machine, _ string) {
+		m.Repo(".")
+		m.Write(".env", "TOKEN=made-up\n")
+		m.Exec(containerArgs(`
+			echo mine > made; id -u
+			grep -hE '^(CapEff|CapBnd|NoNewPrivs)' /proc/1/status /proc/self/status | tr -d '\t'| sort -u
+			ls /sys/class/net
+			for file in /new /usr/new .git/hooks/pre-commit .git/config; do (echo >> $file) 2>/dev/null && echo wrote $file; done
+			cat .env || mv .git moved || echo held`)...).OK().
+			Is(fmt.Sprintf("%d\nCapBnd:0000000000000000\nCapEff:0000000000000000\nNoNewPrivs:1\nlo\nheld", m.UID)).
+			Says("in the container boundary, a hidden or protected file")
+		m.Outside("stat -c %u:%g made").Is(fmt.Sprintf("%d:%d", m.UID, m.GID))
+		m.Outside("find ~/.local/state/paddock/containers -mindepth 1").OK().Is("")
+	})
+}
+
+func TestContainerGoesWithAKilledPaddock(t *testing.T) {
+	t.Parallel()
+	onEngines(t, func(t *testing.T, m *rig.Machine, engine string) {
+		mark := m.Home + "/sleeper"
+		p := m.Start(containerArgs("mkdir -p ~/a/b; chmod 0 ~/a; echo ready; sleep 600; : " + mark)...)
+		p.Expect("ready")
+		left := func() string {
+			return m.Outside(engine + " ps -aq; ls ~/.local/state/paddock/containers").OK().Out()
+		}
+		if found := left(); len(strings.Fields(found)) != 2 {
+			t.Fatalf("a running sandbox has %q, not a container and a folder", found)
+		}
+		p.Signal(syscall.SIGKILL)
+		rig.Eventually(t, "all is gone", func() bool { return left() == "" && len(rig.Pids(mark)) == 0 })
+
+		p = m.Start(containerArgs("echo ready; sleep 600")...)
+		p.Expect("ready")
+		m.Outside(engine + " kill $(" + engine + " ps -q)")
+		p.Wait().Exits(125).Says("the sandbox ended")
+	})
+}
+
+func TestContainerUsesAnImage(t *testing.T) {
+	t.Parallel()
+	onEngines(t, func(t *testing.T, m *rig.Machine, engine string) {
+		const image = "localhost/tiny:1"
+		m.Exec(containerArgs("true", "--image", image)...).Exits(125).Says(engine + " pull " + image)
+		m.In(m.Elsewhere).Outside(`mkdir -p etc opt/bin && echo tiny > etc/release && cp /bin/sh /bin/cat opt/bin &&
+			cp --parents $(ldd /bin/sh /bin/cat | grep -o '[[:space:]]/[^ ]*') . &&
+			tar c . | ` + engine + ` import -c 'ENV PATH=/opt/bin' -c 'ENV FROM=image' - ` + image).OK()
+		m.Write(".env", "TOKEN=made-up\n")
+		m.Exec(containerArgs(`cat /etc/release; echo $FROM; echo mine > made; test -e /usr/bin/git || cat .env || echo hidden`, "--image", image)...).
+			OK().Is("tiny\nimage\nhidden")
+		m.WantFile("made", "mine\n")
+	})
+}
+
+func TestContainerNeverShowsTheEngine(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	m.UseEngine("docker")
+	m.Exec(containerArgs("true", "--allow-socket", "/var/run/docker.sock")...).Exits(125).Says("never mounted")
+	m.Outside("test -S /run/docker.sock").OK()
+	m.Exec(containerArgs("test -e /run/docker.sock && ! test -S /run/docker.sock", "--allow-read", "/run/docker.sock")...).OK()
+}
