@@ -53,10 +53,12 @@ type Host struct {
 	// Patience bounds each wait for an answer, the boot included. Zero is a minute.
 	Patience time.Duration
 
-	machine  Machine
-	features plan.Features
-	session  atomic.Pointer[yamux.Session]
-	gateway  *listener
+	mostStreams int
+	stream      io.Closer
+	machine     Machine
+	features    plan.Features
+	session     atomic.Pointer[yamux.Session]
+	gateway     *listener
 	// listeners maps the stream of each opListen to its *listener.
 	listeners sync.Map
 	commands  tally
@@ -67,7 +69,10 @@ type Host struct {
 
 // NewHost returns a Host that boots machine at Build. Features are the guest's kernel's.
 func NewHost(machine Machine, features plan.Features) *Host {
-	return &Host{machine: machine, features: features, gateway: newListener(&net.TCPAddr{}, func() {}), done: make(chan struct{})}
+	return &Host{
+		machine: machine, features: features, mostStreams: maxStreams,
+		gateway: newListener(&net.TCPAddr{}, func() {}), done: make(chan struct{}),
+	}
 }
 
 // Build implements boundary.Instance.
@@ -76,12 +81,14 @@ func (h *Host) Build(layout plan.Layout) error {
 	if err != nil {
 		return err
 	}
+	stream = closedOnce{stream, sync.OnceValue(stream.Close)}
 	session, err := yamux.Client(stream, sessionConfig())
 	if err != nil {
 		_ = stream.Close()
 		h.machine.Halt()
 		return err
 	}
+	h.stream = stream
 	h.session.Store(session)
 	go h.receive(session)
 	if _, err := h.ask(call{Op: opBuild, Version: version, Layout: layout, Features: h.features, Setup: setup}); err != nil {
@@ -91,11 +98,18 @@ func (h *Host) Build(layout plan.Layout) error {
 	return nil
 }
 
+type closedOnce struct {
+	io.ReadWriter
+	close func() error
+}
+
+func (c closedOnce) Close() error { return c.close() }
+
 // receive takes the guest's streams until the link ends.
 func (h *Host) receive(session *yamux.Session) {
 	defer close(h.done)
 	defer h.halt()
-	for session.NumStreams() <= maxStreams {
+	for session.NumStreams() <= h.mostStreams {
 		stream, err := session.AcceptStream()
 		if err != nil {
 			return
@@ -134,6 +148,9 @@ func (h *Host) patience() time.Duration { return cmp.Or(h.Patience, defaultPatie
 func (h *Host) halt() {
 	if session := h.session.Load(); session != nil {
 		h.halting.Do(func() {
+			// yamux's readers spin while its Close waits for the stream, so that goes first.
+			_ = h.stream.Close()
+			within(time.Second, session.CloseChan())
 			_ = session.Close()
 			h.machine.Halt()
 		})

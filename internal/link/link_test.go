@@ -99,8 +99,9 @@ func TestAGuestsErrorIsEscaped(t *testing.T) {
 
 func TestTooManyStreamsEndTheLink(t *testing.T) {
 	h, machine := newScripted(t, agree)
+	h.mostStreams = 8
 	check(t, h.Build(plan.Layout{}))
-	for range 2 * maxStreams {
+	for range 2 * h.mostStreams {
 		if _, err := machine.guest.OpenStream(); err != nil {
 			break
 		}

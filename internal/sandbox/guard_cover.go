@@ -21,6 +21,8 @@ const maxNewCovers = 2000
 type coverSet struct {
 	pinned, covered map[string]bool
 	added           int
+	// fixed has the covered files of a boundary that cannot cover again; nil is one reported.
+	fixed map[string]os.FileInfo
 }
 
 func (c *coverSet) start(p *plan.Plan) {
@@ -79,7 +81,7 @@ func (s *Sandbox) coverByRule(path string, isDir bool) func() {
 			return
 		}
 		planned := slices.ContainsFunc(s.currentPlan().Covers, func(step plan.Step) bool { return step.Target == path })
-		if !c.covered[path] && !planned {
+		if !c.covered[path] && !planned && !s.coversAreFixed() {
 			if c.added++; c.added > maxNewCovers {
 				s.warnf("more than %d new files match rules that hide or protect them; the rest are not covered in this run", maxNewCovers)
 				return
@@ -104,6 +106,10 @@ func (s *Sandbox) noteCovered(path string, step plan.Step) {
 // mountCover applies pins and a cover, given in that order. The cover goes on
 // first: a process whose current folder is then pinned over still meets it.
 func (s *Sandbox) mountCover(path string, steps []plan.Step) {
+	if s.coversAreFixed() {
+		s.reportUncovered(path, steps[len(steps)-1])
+		return
+	}
 	ordered := []plan.Step{steps[len(steps)-1]}
 	for _, pin := range slices.Backward(steps[:len(steps)-1]) {
 		if !s.guard.covers.pinned[pin.Target] {

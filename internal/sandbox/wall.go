@@ -123,4 +123,7 @@ func (s *Sandbox) foreseeWall() (err error) {
 	return err
 }
 
-func (s *Sandbox) build() error { return s.instance.Build(s.plan.Layout) }
+func (s *Sandbox) build() error {
+	s.noteFixedCovers()
+	return s.instance.Build(s.plan.Layout)
+}

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -84,6 +85,7 @@ for a, b in [("a", "b"), (os.environ["npm_config_cache"], os.environ["UV_CACHE_D
 
 func TestS34Device(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.Devices)
 	m := rig.New(t)
 	// The null device under another name stands in for a GPU.
 	gpu := m.Write(m.Elsewhere+"/gpu0", "")
@@ -341,6 +343,7 @@ func TestWriteBesideAProjectInTmpFails(t *testing.T) {
 
 func TestLiveGrantAroundTheProject(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.LiveFolders)
 	m := rig.New(t)
 	for _, file := range []string{"~/.ssh/id", "~/docs/.env", ".env"} {
 		m.Write(file, "hunter2")

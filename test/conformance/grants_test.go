@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -38,10 +39,10 @@ func TestRevokeAndExpiryCutOpenConnections(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
 	m.World.TCP("db.test:7", rig.Echo)
-	m.World.TCP("listed.test:7", rig.Echo)
+	m.World.TCP("listed.test:22", rig.Echo)
 	local := m.ServeTCP("tcp", "127.0.0.1:0", rig.Echo).Port
 	inside := grantsBox(m, "box", "--allow-host", "listed.test")
-	bystander := grantsHold(m, "box", "listed.test", 7)
+	bystander := grantsHold(m, "box", "listed.test", 22)
 	for host, port := range map[string]int{"db.test": 7, "localhost": local} {
 		entry := fmt.Sprint(host, ":", port)
 		for _, end := range [][]string{{"revoke", entry}, {"allow", entry, "--for", "50ms"}} {
@@ -62,6 +63,7 @@ func TestRevokeAndExpiryCutOpenConnections(t *testing.T) {
 
 func TestAllowFolder(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.LiveFolders)
 	m := rig.New(t)
 	m.Write("~/notes/a", "text")
 	m.Write("~/notes/.env", "KEY=hidden")
@@ -101,6 +103,7 @@ func TestAllowPort(t *testing.T) {
 
 func TestNoGrantLiftsADenial(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.LiveFolders)
 	m := rig.New(t)
 	m.World.HTTP("bad.corp.test", rig.Text("bad"))
 	m.World.HTTP("good.corp.test", rig.Text("good"))
@@ -128,7 +131,9 @@ func TestNothingInsideCanGrant(t *testing.T) {
 
 	// Nor can it steer a grant by what it leaves in the project.
 	inside("ln -s ~/private docs.test; ln -s ~/private data").OK()
-	m.Paddock("allow", "./data").Exits(125).Says("link")
+	if result := m.Paddock("allow", "./data").Exits(125); rig.Has(boundary.LiveFolders) {
+		result.Says("link")
+	}
 	m.Paddock("allow", "docs.test").OK()
 	inside("curl -sS docs.test; cat ~/private/key").Fails().Is("the manual")
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -17,6 +18,7 @@ func TestTimeLimit(t *testing.T) {
 
 func TestMemoryLimit(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.Limits)
 	m := rig.New(t)
 	m.Policy(`{"limits": {"memory": "48M"}}`)
 	// Address space is not use.
@@ -32,6 +34,7 @@ func TestMemoryLimit(t *testing.T) {
 
 func TestProcessLimit(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.Limits)
 	const spawn = `for i in $(seq 60); do sleep 1000 & done; echo all started`
 	user := rig.New(t)
 	user.Inside(spawn, "--pids", "200").OK()
@@ -41,6 +44,7 @@ func TestProcessLimit(t *testing.T) {
 
 func TestCPULimit(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.Limits)
 	m := rig.New(t)
 	m.Inside("nproc", "--cpus", "1").OK().Is("1")
 	// The program spins until it notices that it was held still.
@@ -72,6 +76,7 @@ func TestDenyExec(t *testing.T) {
 
 func TestAllowExec(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.AllowExec)
 	m := rig.New(t)
 	ways := []string{
 		"id", "/lib*/ld-linux*.so.? /usr/bin/id", "cp /usr/bin/id mine && ./mine", "cp /usr/bin/id /tmp/ls && /lib*/ld-linux*.so.? /tmp/ls",

@@ -4,11 +4,13 @@ import (
 	"syscall"
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
 func TestWhatTheHostSavesIsKeptAndCoveredAgain(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.CoverAgain)
 	m := rig.New(t)
 	m.Write(".envrc", "old")
 	m.Write(".env", "OLD=secret")

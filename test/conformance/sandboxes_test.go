@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -198,6 +199,7 @@ func TestKilledSupervisorFreesItsName(t *testing.T) {
 
 func TestCleanRemovesOnlyWhatItIsTold(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.Stage)
 	m := rig.New(t)
 	kept := m.Write(m.Elsewhere+"/kept/file", "kept")
 	m.Inside(`mkdir -p "$GOMODCACHE/locked" && cd "$GOMODCACHE" && ln -s `+m.Elsewhere+`/kept link && touch locked/file && chmod 0 locked`, "--name", "ended").OK()

@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -27,6 +28,7 @@ func stagedProject(t *testing.T) *rig.Machine {
 
 func TestStagedChangesCarryOverAndBack(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.Stage)
 	m := stagedProject(t)
 	m.Outside("git clone -q . ~/copy").OK()
 	before := m.Outside(listTree).OK().Stdout
@@ -53,6 +55,7 @@ func TestStagedChangesCarryOverAndBack(t *testing.T) {
 
 func TestStagedCommitInALinkedWorktree(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.Stage)
 	m := stagedProject(t)
 	m.Outside("git worktree add -q ~/tree").OK()
 	tree := m.In("~/tree")
@@ -64,6 +67,7 @@ func TestStagedCommitInALinkedWorktree(t *testing.T) {
 
 func TestStagedCommitFromASubfolder(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.Stage)
 	m := stagedProject(t).In("dir")
 	m.Inside("echo more >> c && git commit -qam inside && echo x > sub/d && chmod 0 sub/d sub", "--stage").OK()
 	m.Paddock("diff").OK().Prints("b/dir/c", "b/dir/sub/d")
@@ -75,6 +79,7 @@ func TestStagedCommitFromASubfolder(t *testing.T) {
 
 func TestApplyAndDiscardTakePaths(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.Stage)
 	m := stagedProject(t)
 	m.Inside("echo 1 > a; echo 2 > b; mkdir -p x/y; echo 3 > x/y/z; echo 4 > x/other", "--stage", "--name", "job").OK()
 	m.Paddock("apply", "jbo").Exits(125).Says("job")
@@ -91,6 +96,7 @@ func TestApplyAndDiscardTakePaths(t *testing.T) {
 
 func TestAConflictIsNamedAndChangesNothing(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.Stage)
 	m := stagedProject(t)
 	p := m.StartInside("cat a; read line; echo inside | tee -a a b dir/c new; rm -r dir/sub", "--stage")
 	p.Expect("this is a")
@@ -112,6 +118,7 @@ func TestAConflictIsNamedAndChangesNothing(t *testing.T) {
 
 func TestAStagedProtectedFileMustBeNamed(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.Stage)
 	m := stagedProject(t)
 	m.Inside(plant+`echo x > .git/hooks/pre-commit; plant .git/config; mkdir .vscode; echo x > .vscode/tasks.json; echo ../x > .git/commondir
 		git init -q ~/t && cp -r ~/t good && cp -r ~/t bad && plant bad/.git/config && echo x > bad/.git/hooks/post-commit
@@ -130,6 +137,7 @@ func TestAStagedProtectedFileMustBeNamed(t *testing.T) {
 
 func TestApplyFollowsNoLink(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.Stage)
 	m := stagedProject(t)
 	m.Write("~/private/c", "secret")
 	m.Inside("rm -r dir a; ln -s ~/private dir; ln -s ~/private/c a", "--stage").OK()
@@ -142,12 +150,14 @@ func TestApplyFollowsNoLink(t *testing.T) {
 
 func TestDiffIsEscapedOnATerminal(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.Stage)
 	m := rig.New(t)
 	m.Inside(`printf 'a\033[2Jb\n' > "$(printf 'name\033[31m')"`, "--stage").OK()
 	m.Terminal(rig.PaddockArgs("diff")...).Wait().OK().Prints(`a\x1b[2Jb`).Lacks("\x1b")
 }
 
 func TestStagedRunAndApplyEqualADirectRun(t *testing.T) {
+	rig.Needs(t, boundary.Stage)
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "15", "rapid.nofailfile": "true"} {
 		if f := flag.Lookup(name); f.Value.String() == f.DefValue && os.Getenv(strings.ToUpper(strings.ReplaceAll(name, ".", "_"))) == "" {
 			_ = f.Value.Set(value)

@@ -3,6 +3,7 @@ package conformance
 import (
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -66,6 +67,7 @@ func TestClosingWatchIsANo(t *testing.T) {
 
 func TestWatchShowsUsePortsAndDecisions(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.HostProcesses)
 	m := rig.New(t)
 	m.Use("node")
 	m.Paddock("watch").OK().Prints("No sandbox is running")

@@ -15,14 +15,15 @@ func Has(ability boundary.Ability) bool {
 }
 
 // withoutGaps drops the notices that every start of the boundary under test prints.
-func withoutGaps(stderr string) string {
+func withoutGaps(output string) string {
 	kind, _ := sandbox.WallNamed(Boundary())
 	for _, lack := range kind.Lacks {
 		if lack.Weakens {
-			stderr = strings.ReplaceAll(stderr, "paddock: in the "+kind.Name+" boundary, "+lack.Effect+"\n", "")
+			notice := "paddock: in the " + kind.Name + " boundary, " + lack.Effect
+			output = strings.ReplaceAll(strings.ReplaceAll(output, notice+"\r\n", ""), notice+"\n", "")
 		}
 	}
-	return stderr
+	return output
 }
 
 // Needs leaves a test out if the table of the boundary under test says that it

@@ -90,6 +90,9 @@ func InsideArgs(line string, flags ...string) []string {
 // Launch, never with its own methods.
 func (m *Machine) Command(argv ...string) *exec.Cmd {
 	m.t.Helper()
+	if m.prepareBoundary != nil && strings.Contains(strings.Join(argv, " "), "--boundary") {
+		m.prepareBoundary()
+	}
 	cmd := &exec.Cmd{
 		Path: m.Path(argv[0]), Args: argv, Dir: m.Dir, Env: append(m.Environ(), "PWD="+m.Dir),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -44,6 +45,8 @@ type Machine struct {
 	env    []string
 	stdin  io.Reader
 	kernel *kernel
+	// prepareBoundary, if set, is called before each command that names the boundary.
+	prepareBoundary func()
 }
 
 // Option changes the machine that New makes.
@@ -100,7 +103,10 @@ func New(t TB, options ...Option) *Machine {
 	m.Write("/etc/profile.d/paddock.sh", "PATH=$PATH:"+filepath.Dir(Binary())+"\n")
 	m.World = newWorld(m)
 	if Boundary() == "container" {
-		m.UseEngine(cmp.Or(os.Getenv("PADDOCK_ENGINE"), "docker"))
+		// Only a test that starts a sandbox pays for an engine, or finds one.
+		engine := cmp.Or(os.Getenv("PADDOCK_ENGINE"), "docker")
+		m.Setenv("PADDOCK_ENGINE", engine)
+		m.prepareBoundary = sync.OnceFunc(func() { m.For(t).UseEngine(engine) })
 	}
 	return m
 }

@@ -159,7 +159,7 @@ func (r *recording) text() string {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return string(r.content)
+	return withoutGaps(string(r.content))
 }
 
 func (r *recording) next(expression *regexp.Regexp) []string {

@@ -102,10 +102,10 @@ func (r Result) Lacks(texts ...string) Result {
 	return r
 }
 
-// Quiet wants nothing on stderr, but for the gaps that the boundary declares.
+// Quiet wants nothing on stderr.
 func (r Result) Quiet() Result {
 	r.t.Helper()
-	return r.want(withoutGaps(r.Stderr) == "", "nothing on stderr")
+	return r.want(r.Stderr == "", "nothing on stderr")
 }
 
 // JSON decodes stdout into value.

@@ -33,7 +33,7 @@ func Kind() boundary.Kind {
 		{Ability: boundary.LiveFolders, Effect: "its folders are fixed at the start"},
 		{Ability: boundary.Stage, Effect: "an engine cannot hold changes back"},
 		{Ability: boundary.Limits, Effect: "an engine drops a limit that its cgroups lack, and goes on"},
-		{Ability: boundary.Devices, Effect: "it has only the harmless devices"},
+		{Ability: boundary.Devices, Effect: "it has only the devices that the engine deems harmless"},
 		{Ability: boundary.AllowExec, Effect: "an engine cannot mount a folder so that nothing in it runs"},
 		{Ability: boundary.Nested, Effect: "the engine's own filter refuses new namespaces"},
 		{Ability: boundary.Addresses, Effect: "only names lead out, not bare addresses"},
@@ -57,16 +57,12 @@ func (w wall) Features() plan.Features {
 	return plan.Features{LandlockABI: abi}
 }
 
-// Launch finds the engine. The container waits for Build, since its mounts are the plan's.
+// Launch starts nothing: a container's mounts are the plan's, and so wait for Build.
 func (w wall) Launch() (boundary.Instance, error) {
-	engine, err := findEngine(w.Env)
-	if err != nil {
-		return nil, err
-	}
 	if err := refuseEngineSockets(w.Env, w.Policy); err != nil {
 		return nil, err
 	}
-	in := &instance{wall: w, engine: engine, name: "paddock-" + strings.ToLower(rand.Text()[:12])}
+	in := &instance{wall: w, name: "paddock-" + strings.ToLower(rand.Text()[:12])}
 	in.Host = link.NewHost(in, w.Features())
 	return in, nil
 }
@@ -74,10 +70,10 @@ func (w wall) Launch() (boundary.Instance, error) {
 type instance struct {
 	*link.Host
 	wall
-	engine engine
-	name   string
+	name string
 
 	// These are set by Build.
+	engine  engine
 	scratch *scratch
 	tree    *tree
 	client  *client
@@ -85,6 +81,9 @@ type instance struct {
 
 // Build implements boundary.Instance.
 func (in *instance) Build(layout plan.Layout) (err error) {
+	if in.engine, err = findEngine(in.Env); err != nil {
+		return err
+	}
 	if in.scratch, err = newScratch(in.Env, in.name, in.engine); err != nil {
 		return fault.Wrap(err, "cannot make the container's scratch folder", "make room in "+in.Env.Tilde(in.Env.StateDir()))
 	}

@@ -90,7 +90,7 @@ func runtimeDir(env userenv.Env) string {
 
 // findDaemon names the socket outright: a daemon elsewhere would mount its own machine's files.
 func (e *engine) findDaemon(env userenv.Env) error {
-	sockets := []string{runtimeDir(env) + "/docker.sock", "/var/run/docker.sock"}
+	sockets := []string{"/var/run/docker.sock", runtimeDir(env) + "/docker.sock"}
 	if host := env.Get("DOCKER_HOST"); host != "" {
 		socket, local := strings.CutPrefix(host, "unix://")
 		if !local {
@@ -100,8 +100,9 @@ func (e *engine) findDaemon(env userenv.Env) error {
 	}
 	var err error
 	for _, socket := range sockets {
-		var conn net.Conn
-		if conn, err = net.DialTimeout("unix", socket, time.Second); err != nil {
+		conn, failure := net.DialTimeout("unix", socket, errandPatience)
+		if failure != nil {
+			err = cmp.Or(err, failure)
 			continue
 		}
 		_ = conn.Close()
@@ -155,6 +156,10 @@ func (e engine) runArgs(name, hostname string, t *tree) []string {
 		// The guest serves DNS and port 443 with no capability.
 		"--sysctl=net.ipv4.ip_unprivileged_port_start=0",
 		"--shm-size=2g", "--workdir=/", "--entrypoint=" + guestPath,
+	}
+	if _, err := os.Stat("/proc/sys/net/ipv6/conf/all"); err == nil {
+		// Docker takes ::1 away otherwise.
+		args = append(args, "--sysctl=net.ipv6.conf.all.disable_ipv6=0")
 	}
 	if hostname != "" {
 		args = append(args, "--hostname="+hostname)

@@ -55,12 +55,18 @@ func Guest() error {
 // another sandbox could swap one after the host has looked.
 func (e expectation) check() error {
 	for _, m := range e.Mounts {
+		if strings.HasPrefix(m.Target, pinsPath+"/") {
+			if _, err := os.Lstat(m.Target); !errors.Is(err, os.ErrPermission) {
+				return fmt.Errorf("the engine left %s open", pinsPath)
+			}
+			continue
+		}
 		var stat unix.Stat_t
 		var system unix.Statfs_t
 		switch err := errors.Join(unix.Lstat(m.Target, &stat), unix.Statfs(m.Target, &system)); {
 		case err != nil:
 			return fmt.Errorf("the engine did not mount %s: %w", m.Target, err)
-		case (stat.Dev != m.Dev || stat.Ino != m.Ino) && !slices.Contains(rewritten, m.Target):
+		case stat.Dev != m.Dev || stat.Ino != m.Ino:
 			return fmt.Errorf("%s changed while the container started, or the engine runs on another kernel; try again", m.Target)
 		case m.ReadOnly && system.Flags&unix.ST_RDONLY == 0:
 			return fmt.Errorf("the engine left %s writable", m.Target)
@@ -70,9 +76,6 @@ func (e expectation) check() error {
 	}
 	return nil
 }
-
-// rewritten are the files that an engine may lay its own over.
-var rewritten = []string{"/etc/hostname"}
 
 // withImage adds an image's variables to a command's, and puts its PATH first.
 func withImage(env, image []string) []string {

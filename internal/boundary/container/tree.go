@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/boundary"
-	"paddock/internal/fault"
 	"paddock/internal/fsutil"
 	"paddock/internal/plan"
 )
@@ -46,6 +45,8 @@ type tree struct {
 	made  int
 	// modes are set last, since they may forbid what later steps do.
 	modes map[string]fs.FileMode
+	// pins are the host folders whose names are to be fixed.
+	pins []string
 	// below has the host's mount points.
 	below []string
 }
@@ -79,7 +80,7 @@ func newTree(dir string, steps []plan.Step, r boundary.Request) (t *tree, err er
 			return nil, fmt.Errorf("set up %s (%s): %w", step.Target, cmp.Or(step.Why, "the container"), err)
 		}
 	}
-	return t, errors.Join(t.hideEngines(), t.finish())
+	return t, errors.Join(t.hideEngines(), t.pin(), t.finish())
 }
 
 func (t *tree) apply(step plan.Step) error {
@@ -262,44 +263,6 @@ func (t *tree) create(step plan.Step) error {
 		return err
 	}
 	return t.put(mount{Source: path.Join(t.dir, name), Target: step.Target, ReadOnly: true}, true)
-}
-
-func (t *tree) cover(step plan.Step) error {
-	source := t.onHost(step.Target)
-	if t.image != "" && t.above(step.Target).Target == "/" {
-		return fault.New("a rule cannot hide a part of an image", "leave that file out of the image")
-	}
-	info, err := os.Lstat(source)
-	switch {
-	case err != nil:
-		return err
-	case info.Mode()&fs.ModeSymlink != 0 && byPolicy(step):
-		return Kind().Require(boundary.FixLinks, "that rule")
-	case info.Mode()&fs.ModeSymlink != 0:
-		t.Notef("%s is a link, which the container boundary cannot keep from being replaced", t.Env.Tilde(step.Target))
-		return nil
-	case step.Op == plan.Hide && info.IsDir():
-		return t.put(mount{Source: path.Join(t.dir, blankFolder), Target: step.Target, ReadOnly: true}, true)
-	case step.Op == plan.Hide:
-		return t.put(mount{Source: path.Join(t.dir, blankFile), Target: step.Target, ReadOnly: true}, true)
-	}
-	if err := t.put(mount{Source: source, Target: step.Target, ReadOnly: t.above(step.Target).ReadOnly}, false); err != nil || step.Op == plan.Pin {
-		return err
-	}
-	return t.protectBelow(step.Target)
-}
-
-// hideEngines covers the engines' sockets where a shown folder holds them.
-func (t *tree) hideEngines() error {
-	for _, socket := range engineSockets(t.Env) {
-		if _, err := os.Lstat(socket); err != nil || t.onHost(socket) != socket {
-			continue
-		}
-		if err := t.cover(plan.Step{Op: plan.Hide, Target: socket}); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // finish parts the root into what can be mounted and what must be in an image.
