@@ -3,16 +3,17 @@
 package desktop
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/fault"
 	"paddock/internal/guest"
+	"paddock/internal/link"
 	"paddock/internal/profile"
 	"paddock/internal/userenv"
 )
@@ -98,7 +99,8 @@ func Confined(env userenv.Env) bool {
 		return false
 	}
 	first, err := os.ReadFile("/proc/1/cmdline")
-	return err == nil && bytes.Equal(first, []byte(guest.Name+"\x00"))
+	program, _, _ := strings.Cut(string(first), "\x00")
+	return err == nil && (program == guest.Name || strings.HasPrefix(filepath.Base(program), link.GuestName))
 }
 
 // StableBinary returns a path to this binary that outlasts an upgrade: the one

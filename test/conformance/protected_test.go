@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -60,6 +61,9 @@ func TestS20GitWorksAndItsHooksAreFixed(t *testing.T) {
 	for name, setUp := range layouts {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			if name == "a link for .git" {
+				rig.Needs(t, boundary.FixLinks)
+			}
 			m := rig.New(t)
 			m.Write("origin/sub/file", "text")
 			m.Repo("origin")
