@@ -78,9 +78,13 @@ func (f *connectFlags) change(cmd *cobra.Command, env userenv.Env, edit func(hos
 	if err != nil {
 		return err
 	}
-	record, err := hosting.Update(env, project, func(record *hosting.Record) error { return edit(hosting.Machine{Resolver: programs}, record) })
+	machine := hosting.Machine{Resolver: programs}
+	record, err := hosting.Update(env, project, func(record *hosting.Record) error { return edit(machine, record) })
 	if err != nil {
 		return err
+	}
+	if advice := machine.CheckAgent(cmd.Context(), record); advice != "" {
+		printLines(cmd.ErrOrStderr(), "paddock: ", advice)
 	}
 	if !f.asJSON {
 		defer fmt.Fprintln(cmd.OutOrStdout(), "This holds for sandboxes that start from now on.")

@@ -7,6 +7,9 @@ import (
 	"paddock/internal/plan"
 )
 
+// SSHSigner is ssh-keygen, with the remedy where it cannot sign.
+const SSHSigner = Dir + "/ssh-keygen"
+
 // These stand where git would fail for want of a login or a key, and say what to
 // run. They speak on git's own stderr, which is all that an agent's model sees.
 const (
@@ -51,8 +54,9 @@ exit $code
 )
 
 // Guide makes a fetch, a push or a signed commit that lacks a credential name its
-// remedy. Local is the repository's own configuration. The user's settings win.
-func (s *Settings) Guide(local gitrepo.Config) {
+// remedy. Local is the repository's own configuration, and signs is set if SSHSigner
+// is needed whatever that says. The user's settings win.
+func (s *Settings) Guide(local gitrepo.Config, signs bool) {
 	program := func(name, script string) string {
 		s.files = append(s.files, plan.Step{Op: plan.File, Target: Dir + "/" + name, Data: []byte(script), Mode: 0o755})
 		return Dir + "/" + name
@@ -61,7 +65,7 @@ func (s *Settings) Guide(local gitrepo.Config) {
 	if !s.signs {
 		first = append(first, gitrepo.Entry{Section: "core", Name: "sshcommand", Value: program("ssh", sshCommand)})
 	}
-	if s.wantsSigning || slices.ContainsFunc(local, asksToSign) {
+	if signs || s.wantsSigning || slices.ContainsFunc(local, asksToSign) {
 		first = append(first,
 			gitrepo.Entry{Section: "gpg", Name: "program", Value: program("gpg", signer)},
 			gitrepo.Entry{Section: "gpg", Subsection: "x509", Name: "program", Value: program("gpgsm", signer)},

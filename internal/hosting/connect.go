@@ -127,7 +127,9 @@ func (m Machine) sshRemote(ctx context.Context, c *Connection, r remote) (string
 		return name, nil, nil
 	}
 	host, notes, err := m.sshHost(ctx, r.host, settings)
-	known := slices.ContainsFunc(c.SSH, func(h sshbroker.Host) bool { return h.Alias == host.Alias && h.Port == host.Port && h.User == host.User })
+	known := slices.ContainsFunc(c.SSH, func(h sshbroker.Host) bool {
+		return h.Alias == host.Alias && h.Port == host.Port && h.User == host.User
+	})
 	if err != nil || known {
 		return c.Host, nil, err
 	}

@@ -66,9 +66,6 @@ func (m Machine) sshHost(ctx context.Context, alias, settings string) (host sshb
 			return host, nil, fault.New("no IdentityFile of "+alias+" has its public half beside it", "make one with `ssh-keygen -y -f KEY > KEY.pub`")
 		}
 	}
-	if _, err := os.Stat(cmp.Or(host.Agent, m.Env.Get("SSH_AUTH_SOCK"))); err != nil {
-		notes = append(notes, "no ssh-agent is running; before a sandbox starts, run: "+sshbroker.StartAgent)
-	}
 	host.Keys, err = m.hostKeys(ctx, host, settings)
 	return host, notes, err
 }
@@ -133,6 +130,37 @@ func (m Machine) publicKey(text string) string {
 		if key, _, _, _, err := ssh.ParseAuthorizedKey(data); err == nil {
 			return sshbroker.Text(key)
 		}
+	}
+	return ""
+}
+
+// Broker returns the broker that a record calls for, or nil. Agent is the user's SSH_AUTH_SOCK.
+func (r *Record) Broker(agent string) *sshbroker.Broker {
+	broker := &sshbroker.Broker{Agent: agent}
+	for _, c := range r.Connections {
+		broker.Hosts = append(broker.Hosts, c.SSH...)
+	}
+	if r.Signing != nil && r.Signing.Format == "ssh" {
+		broker.SigningKey = r.Signing.Key
+	} else if broker.Hosts == nil {
+		return nil
+	}
+	return broker
+}
+
+// CheckAgent says what the user's ssh-agent lacks for a record, or "". Outside, ssh
+// and git may be reading key files, which no sandbox can.
+func (m Machine) CheckAgent(ctx context.Context, r *Record) string {
+	broker := r.Broker(m.Env.Get("SSH_AUTH_SOCK"))
+	if broker == nil {
+		return ""
+	}
+	held, err := m.run(ctx, "", []string{"SSH_AUTH_SOCK=" + broker.AgentFor(nil)}, "ssh-add", "-L")
+	switch {
+	case err != nil:
+		return "no ssh-agent holds a key of yours; before a sandbox starts, run: " + sshbroker.StartAgent
+	case !strings.Contains(held, broker.SigningKey):
+		return "your ssh-agent lacks the signing key; add it with ssh-add"
 	}
 	return ""
 }

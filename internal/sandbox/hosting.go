@@ -152,16 +152,7 @@ func (s *Sandbox) broker() *sshbroker.Broker {
 	if s.hosting.record == nil {
 		return nil
 	}
-	broker := &sshbroker.Broker{Agent: s.hosting.user.Get("SSH_AUTH_SOCK")}
-	for _, c := range s.hosting.record.Connections {
-		broker.Hosts = append(broker.Hosts, c.SSH...)
-	}
-	if signing := s.signing(); signing.Format == "ssh" {
-		broker.SigningKey = signing.Key
-	} else if broker.Hosts == nil {
-		return nil
-	}
-	return broker
+	return s.hosting.record.Broker(s.hosting.user.Get("SSH_AUTH_SOCK"))
 }
 
 // addHosting tells git and ssh inside of the connections, or of how to make one.
@@ -170,7 +161,7 @@ func (s *Sandbox) addHosting(extras *plan.Extras, host *probe.Host, git *gitconf
 	if repo := s.guard.repo; repo.CommonDir != "" && !repo.Unproven {
 		local, _ = gitrepo.ReadConfig(repo.CommonDir + "/config") // git will name a bad line
 	}
-	git.Guide(local)
+	git.Guide(local, s.signing().Format == "ssh")
 	git.Override(s.hosting.helpers)
 	s.addSigning(extras, git, local)
 	broker := s.broker()
@@ -209,7 +200,9 @@ func (s *Sandbox) addSigning(extras *plan.Extras, git *gitconfig.Settings, local
 	case "ssh":
 		const key = sshDir + "/signing.pub"
 		extras.Steps = append(extras.Steps, plan.Step{Op: plan.File, Target: key, Data: []byte(signing.Key + "\n"), Mode: 0o600})
-		entries = gitrepo.Config{{Section: "user", Name: "signingkey", Value: key}, {Section: "gpg", Subsection: "ssh", Name: "program", Value: "ssh-keygen"}}
+		entries = gitrepo.Config{
+			{Section: "user", Name: "signingkey", Value: key}, {Section: "gpg", Subsection: "ssh", Name: "program", Value: gitconfig.SSHSigner},
+		}
 	}
 	git.Override(entries)
 	// Only the command line wins over the repository's own file.
@@ -236,4 +229,12 @@ func (s *Sandbox) startBroker() error {
 		}
 	}
 	return s.serveInside(brokerSocket, maxBrokered, func(conn net.Conn) { broker.Serve(s.ctx, conn) })
+}
+
+// explainGH answers gh's advice to log in, which inside would be lost at exit.
+func (s *Sandbox) explainGH(code int, words []string) {
+	const wantsLogin = 4
+	if code == wantsLogin && s.extras.Env["GH_CONFIG_DIR"] == "" && slices.Contains(words, "gh") {
+		s.notef("to let gh use your login, run: paddock connect github")
+	}
 }

@@ -21,6 +21,7 @@ func (s *Sandbox) explainFailure(code int) {
 	s.explainLimits()
 	s.explainRoot()
 	words := strings.FieldsFunc(strings.Join(s.Command, " "), func(r rune) bool { return strings.ContainsRune(" \t\n\"'`;|&<>()=,\\", r) })
+	s.explainGH(code, words)
 	host, named := probe.NewHost(), 0
 	for _, word := range words[:min(len(words), mostWords)] {
 		if number, ok := strings.CutPrefix(word, "/dev/fd/"); ok && len(number) > 1 && slices.Contains(s.Command, word) {

@@ -224,16 +224,19 @@ func (s *session) judge(body []byte) (what string, err error) {
 	return what, err
 }
 
+// AgentFor returns the socket of the agent that serves these hosts; with none,
+// of the one that signs commits.
+func (b *Broker) AgentFor(hosts []Host) string {
+	if hosts = slices.Concat(hosts, b.Hosts); len(hosts) > 0 {
+		return cmp.Or(hosts[0].Agent, b.Agent)
+	}
+	return b.Agent
+}
+
 // pass has the user's agent answer.
 func (s *session) pass(request []byte) ([]byte, error) {
 	if s.agent == nil {
-		socket := s.Agent
-		if len(s.hosts) > 0 {
-			socket = cmp.Or(s.hosts[0].Agent, socket)
-		} else if len(s.Hosts) > 0 {
-			socket = cmp.Or(s.Hosts[0].Agent, socket)
-		}
-		agent, err := new(net.Dialer).DialContext(s.ctx, "unix", socket)
+		agent, err := new(net.Dialer).DialContext(s.ctx, "unix", s.AgentFor(s.hosts))
 		if err != nil {
 			return nil, errors.New("no ssh-agent is running; run outside, then start again: " + StartAgent)
 		}

@@ -34,6 +34,7 @@ func firstPush(t *testing.T, w *week) *forge.Forge {
 		git remote add origin https://github.com/acme/app.git && git fetch -q && git rebase -q origin/main`).OK()
 
 	w.Inside("git fetch").Fails().Says("paddock connect github")
+	w.Inside("gh pr list").Fails().Says("paddock connect github")
 	w.Inside("git commit --allow-empty -m first").Fails().Says("paddock connect signing")
 	w.Paddock("connect", "github").OK().Prints(forge.App, "from gh", "signing").Lacks(forge.Token)
 	w.Inside("git fetch && git commit --allow-empty -m first && git push origin main").OK()
