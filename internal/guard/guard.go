@@ -124,6 +124,7 @@ func (g *Guard) Add(roots ...string) ([]plan.Protected, error) {
 		return g.coversIn(roots), nil
 	}
 	for _, t := range added {
+		g.anchor(t)
 		g.watch.addTree(t, &g.denials)
 	}
 	g.watch.follow(g)

@@ -18,6 +18,9 @@ type Sandbox struct {
 	// Harmless, unless nil, reports whether a file that Appeared would act on can
 	// be left as it is now. It is asked again at each change.
 	Harmless func(path string) bool
+	// Moved, unless nil, hears that the host has renamed a guarded folder. It must
+	// end the sandbox, whose covers go by the old name.
+	Moved func(old, now string)
 	// Proc opens the sandbox's own /proc.
 	Proc func() (*os.File, error)
 }
@@ -45,6 +48,7 @@ func (g *Guard) Start(sandbox Sandbox) error {
 	}
 	g.watch = w
 	for _, t := range g.trees {
+		g.anchor(t)
 		w.addTree(t, &g.denials)
 	}
 	w.follow(g)
@@ -97,6 +101,10 @@ func (g *Guard) run() {
 			return
 		}
 		g.mu.Lock()
+		if g.followMoves() {
+			g.mu.Unlock()
+			return
+		}
 		next = g.step(&due)
 		calm := !w.stirred && len(w.changed) == 0
 		g.mu.Unlock()
@@ -257,7 +265,13 @@ func (g *Guard) Close() (slow []*os.File) {
 		t.entering, t.found = nil, nil
 	}
 	g.drain()
+	g.followMoves()
 	g.finish()
+	for _, t := range g.trees {
+		if t.handle != nil {
+			_ = t.handle.Close()
+		}
+	}
 	return slow
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"maps"
+	"os"
 	"path"
 	"path/filepath"
 	"runtime"
@@ -21,6 +22,8 @@ import (
 // tree up to date takes one stat for each folder and none for any file.
 type tree struct {
 	root string
+	// handle is the root itself, whatever its name comes to be, or nil.
+	handle *os.File
 	// folders is keyed by the path from root, which is itself ".".
 	folders map[string]*folder
 	// order has the same folders, or is nil; see inOrder.

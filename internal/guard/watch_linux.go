@@ -44,6 +44,8 @@ type watcher struct {
 	// stirred asks for a review, lost for a look at every folder, and blind for
 	// such a look at intervals.
 	stirred, lost, blind bool
+	// moved is set once the host has renamed a guarded folder. Only the last sweep is then left.
+	moved bool
 
 	idle    idleness
 	drained time.Time

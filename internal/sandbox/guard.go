@@ -187,6 +187,7 @@ func (s *Sandbox) startGuard() error {
 		Cover:    s.coverProtected,
 		Appeared: s.coverByRule,
 		Harmless: s.copiesTemplate,
+		Moved:    s.endByMove,
 		Proc:     func() (*os.File, error) { return s.instance.OpenDir("/proc") },
 	})
 	s.watchGuarded(s.plan)
@@ -195,6 +196,11 @@ func (s *Sandbox) startGuard() error {
 		s.stage.held.Settle()
 	}
 	return err
+}
+
+func (s *Sandbox) endByMove(old, now string) {
+	s.end(fault.New("the sandbox was ended because "+s.Env.Tilde(old)+", which it can write to, was moved to "+s.Env.Tilde(now),
+		"start it again; its rules name the old place"))
 }
 
 // guardFolder starts to guard a folder that is about to become writable, and
