@@ -33,6 +33,8 @@ func (p *Plan) Read(file string) policy.Decision {
 	case s.view == host && s.write && s.reader.source == fromProject:
 		// The project's rule is about what lies outside the start folder.
 		return decision(true, s.writer)
+	case s.view == host && s.reader.source == fromProject && fsutil.Within(file, p.user.Dir):
+		return policy.Decision{Allow: true, Rule: "the start folder is readable", Origin: builtIn}
 	case s.view == host, s.view == foreign && s.reader.mount.Op != Dev, p.harmless(file, s):
 		return decision(true, s.reader)
 	case s.view == scratch && s.reader.source == fromProject:

@@ -41,6 +41,8 @@ type filesPart struct {
 	showing sync.Mutex
 	shown   []*shownPath
 	mounted [][]plan.Step
+	// points has the host's files that the tops of mounted stand on.
+	points map[string]*os.File
 }
 
 // currentPlan returns the plan in force, live grants included.

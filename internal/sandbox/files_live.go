@@ -175,9 +175,11 @@ func (s *Sandbox) liveTrees(made *plan.Plan) (trees [][]plan.Step) {
 	for _, grant := range s.files.shown {
 		file := grant.rule.Path
 		gains := made.Read(file).Allow != s.plan.Read(file).Allow || made.Write(file).Allow != s.plan.Write(file).Allow
-		if gains && !slices.ContainsFunc(trees, func(tree []plan.Step) bool {
+		gains = gains && slices.ContainsFunc(s.plan.Guarded, func(g plan.Guarded) bool { return fsutil.Within(file, g.Path) })
+		// A .env file may have appeared, and been covered, since the start.
+		if (gains || s.plan.HidesOnlyByName(file)) && !slices.ContainsFunc(trees, func(tree []plan.Step) bool {
 			return fsutil.Within(file, tree[0].Target) || fsutil.Within(tree[0].Target, file)
-		}) && slices.ContainsFunc(s.plan.Guarded, func(g plan.Guarded) bool { return fsutil.Within(file, g.Path) }) {
+		}) {
 			tree := []plan.Step{{Op: plan.Bind, Source: file, Target: file, ReadOnly: !made.Write(file).Allow,
 				NoExec: len(s.files.policy.Process.AllowExec) > 0, Why: grant.rule.Text}}
 			for _, step := range made.Steps {
@@ -193,6 +195,8 @@ func (s *Sandbox) liveTrees(made *plan.Plan) (trees [][]plan.Step) {
 
 // swapMounts leaves just trees mounted, touching none that stays the same.
 func (s *Sandbox) swapMounts(trees [][]plan.Step, made *plan.Plan) (err error) {
+	// First, so that the guard covers whatever the host replaces from here on.
+	s.files.current.Store(made)
 	has := func(list [][]plan.Step, tree []plan.Step) bool {
 		return slices.ContainsFunc(list, func(other []plan.Step) bool { return reflect.DeepEqual(other, tree) })
 	}
@@ -200,7 +204,7 @@ func (s *Sandbox) swapMounts(trees [][]plan.Step, made *plan.Plan) (err error) {
 		if has(trees, tree) {
 			return false
 		}
-		if failure := s.instance.Unmount(tree[0].Target); failure != nil {
+		if failure := s.unmountGrant(tree[0].Target, made); failure != nil {
 			// Access that cannot be taken back must not outlive its grant.
 			s.end(fault.Wrap(failure, "cannot take back "+s.Env.Tilde(tree[0].Target), "start the sandbox again"))
 			err = errors.Join(err, failure)
@@ -209,12 +213,12 @@ func (s *Sandbox) swapMounts(trees [][]plan.Step, made *plan.Plan) (err error) {
 	})
 	for _, tree := range trees {
 		if err == nil && !has(s.files.mounted, tree) {
+			s.holdMountPoint(tree[0].Target)
 			if err = s.instance.Mount(tree); err == nil {
 				s.files.mounted = append(s.files.mounted, tree)
 			}
 		}
 	}
-	s.files.current.Store(made)
 	if s.files.onChange != nil {
 		s.files.onChange(made)
 	}

@@ -97,8 +97,12 @@ func (s *Sandbox) noteCovered(path string, step plan.Step) {
 	shown := s.Env.Tilde(path)
 	if step.Op == plan.Protect {
 		s.notef("%s has appeared, and is now read-only (%s)", shown, step.Why)
+	} else if p := s.currentPlan(); p.HidesOnlyByName(path) {
+		s.notef("%s has appeared, and is now hidden (%s); to show it: paddock allow %s", shown, step.Why, fault.ShellWord(shown))
+	} else if remedy := p.Read(path).Remedy; remedy != "" {
+		s.notef("%s has appeared, and is now hidden (%s); to allow it: %s", shown, step.Why, remedy)
 	} else {
-		s.notef("%s has appeared, and is now hidden (%s); to show it, run with --allow-read %s", shown, step.Why, fault.ShellWord(shown))
+		s.notef("%s has appeared, and is now hidden (%s)", shown, step.Why)
 	}
 	s.record(journal.Event{Kind: journal.KindProtected, Decision: journal.Deny, Target: path, Rule: step.Why, Detail: "covered"})
 }

@@ -5,11 +5,13 @@ import (
 	"syscall"
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
 func TestACopyOfAnEnvTemplateIsHiddenOnlyOnceItChanges(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.CoverAgain)
 	m := rig.New(t)
 	m.Write(".env.example", "KEY=\n")
 	// The guard takes events in order, so it has seen .env once it has hidden the later file.
@@ -73,4 +75,55 @@ func TestNearMissesOnTheCommandLineGetTheirRemedy(t *testing.T) {
 	m.Paddock("run", "A=1", "env").Exits(127).Says("-e")
 	m.Paddock("run", "cat", "/dev/fd/63").Fails().Says("/dev/fd/63 is not passed in")
 	m.Paddock("why", "read", "README.md").OK().Prints("the start folder")
+}
+
+func TestAGrantOfAHiddenFileOutlivesItsReplacement(t *testing.T) {
+	t.Parallel()
+	rig.Needs(t, boundary.LiveFolders, boundary.CoverAgain)
+	m := rig.New(t)
+	m.Write(".env", "first")
+	m.Write(".vscode/tasks.json", "{}")
+	name := m.Paddock("start").OK().Out()
+	cat := func(file string) rig.Result { return m.Paddock("exec", name, "--", "cat", file) }
+	cat(".env").Fails()
+	m.Paddock("allow", "./.env").OK()
+	m.Outside("printf second >new && mv new .env").OK()
+	cat(".env").OK().Is("second")
+	m.Paddock("revoke", "./.env").OK()
+	cat(".env").Fails().Lacks("second")
+
+	m.Write(".env.late", "third")
+	rig.Eventually(t, "the new file is hidden", func() bool { return cat(".env.late").Code != 0 })
+	m.Paddock("allow", "./.env.late").OK()
+	cat(".env.late").OK().Is("third")
+	m.Paddock("revoke", "./.env.late").OK()
+	cat(".env.late").Fails().Lacks("third")
+
+	m.Paddock("why", "write", ".vscode/tasks.json", "--in", name).Exits(1)
+	m.Paddock("allow", "--write", "./.vscode").OK()
+	m.Paddock("why", "write", ".vscode/tasks.json", "--in", name).OK()
+	m.Paddock("stop", name).OK()
+}
+
+func TestARenamedProjectIsSweptInItsNewPlace(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	m.Write(".vscode/tasks.json", "mine")
+	m.Repo(".")
+	// The command ignores the first request to end, and plants its file after the rename.
+	p := m.StartInside("trap '' TERM; echo started; read go; touch .envrc")
+	p.Expect("started")
+	home := m.In(m.Home)
+	home.Outside("mv project renamed && mkdir project && echo fresh >project/.envrc").OK()
+	p.CloseStdin()
+	p.Wait()
+	home.WantAbsent("renamed/.envrc")
+	home.WantFile("renamed/.vscode/tasks.json", "mine")
+	home.Outside("git -C renamed config core.bare").OK()
+	home.WantFile("project/.envrc", "fresh\n")
+
+	p = home.In(m.Path("~/renamed")).StartInside("echo started; sleep 999")
+	p.Expect("started")
+	home.Outside("mv renamed again").OK()
+	p.Wait().Exits(125).Says("was moved to ~/again")
 }
