@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/boundary"
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
+	"paddock/internal/limits"
 	"paddock/internal/plan"
 	"paddock/internal/sandbox"
 	"paddock/internal/userenv"
@@ -87,6 +89,18 @@ func redirectCheck(network boundary.Network) Check {
 		return Check{"network", OK, "every tool's connections reach the gateway", ""}
 	}
 	return Check{"network", Warn, "no nftables: only tools that obey proxy variables have a network", "as root: modprobe -a nf_tables nft_chain_nat nft_redir"}
+}
+
+func limitsCheck() Check {
+	const watched = "measured from outside, so they can be overshot briefly"
+	switch held := limits.Delegated(); len(held) {
+	case len(limits.Controllers):
+		return Check{"limits", OK, "a cgroup holds memory, processor and process limits", ""}
+	case 0:
+		return Check{"limits", OK, "no cgroup is delegated: limits are " + watched, ""}
+	default:
+		return Check{"limits", OK, "a cgroup holds " + strings.Join(held, " and ") + "; other limits are " + watched, ""}
+	}
 }
 
 // stageCheck tries an overlay where staged changes are kept.

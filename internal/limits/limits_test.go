@@ -47,7 +47,11 @@ func TestCgroupIsMadeBesideTheCallers(t *testing.T) {
 	if g := joinCgroup(home, limits, os.Getpid()); g != nil {
 		t.Fatalf("with nothing delegated, got %+v", g)
 	}
-	set(parent, "cgroup.subtree_control", "memory pids\n")
+	before := delegated(home)
+	set(parent, "cgroup.subtree_control", "io memory pids\n")
+	if after := delegated(home); before != nil || !slices.Equal(after, []string{"memory", "pids"}) {
+		t.Errorf("delegated: %v, then %v", before, after)
+	}
 	g := joinCgroup(home, limits, os.Getpid())
 	if g == nil || !slices.Equal(g.controllers, []string{"memory"}) || readSetting(g.dir, "memory.max") != "1048576" || g.killedForMemory() {
 		t.Fatalf("got %+v", g)

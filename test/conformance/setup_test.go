@@ -198,3 +198,19 @@ func TestSetupFillsInClaudesSandboxAndKeepsTheUsersValues(t *testing.T) {
 	m.Paddock("setup").OK().Says("settings.json is left untouched")
 	m.WantFile(path, `{"unfinished": `)
 }
+
+func TestDoctorChecksEachPolicy(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	m.Policy(`{"extends": ["./team.json"]}`)
+	for _, name := range []string{"team", "claude", "curl"} {
+		m.Write("~/.config/paddock/"+name+".json", "{}")
+	}
+	m.Paddock("doctor").OK().Matches(`ok +limits .*cgroup`).Matches(`ok +policy .*claude.json`)
+	m.Write("~/.config/paddock/claude-code.json", "{}")
+	m.Paddock("doctor").OK().Matches(`warn +policy .*claude-code.json`)
+	m.Write("~/.config/paddock/claude.json", `{"netwrk": {}}`)
+	m.Paddock("doctor").Exits(1).Matches(`fail +policy .*claude.json:1`)
+	m.Policy("{")
+	m.Paddock("doctor").Exits(1).Matches(`fail +policy .*base.json`)
+}
