@@ -3,20 +3,24 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"paddock/internal/desktop"
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
 	"paddock/internal/hermes"
 	"paddock/internal/profile"
+	"paddock/internal/sandbox"
 	"paddock/internal/userenv"
 )
 
@@ -65,6 +69,9 @@ func hasService(env userenv.Env, name string) error {
 func installService(out io.Writer, env userenv.Env, dir string) error {
 	service := hermes.Service{Dir: hermes.DefaultDir(env), Env: hermes.ServiceEnv(env)}
 	var err error
+	if dir == "~" || strings.HasPrefix(dir, "~/") {
+		dir = env.Home + dir[1:] // a shell leaves --dir=~/x as it is
+	}
 	if dir != "" {
 		if service.Dir, err = filepath.Abs(dir); err != nil {
 			return err
@@ -77,6 +84,9 @@ func installService(out io.Writer, env userenv.Env, dir string) error {
 		return err
 	}
 	if service.Paddock, err = desktop.StableBinary(env); err != nil {
+		return err
+	}
+	if err := checkServiceDir(env, service); err != nil {
 		return err
 	}
 	changed, err := hermes.Install(env, service)
@@ -104,6 +114,31 @@ func installService(out io.Writer, env userenv.Env, dir string) error {
 		return nil
 	}
 	say("it is started; after changing the policy, run: systemctl --user restart hermes-gateway")
+	return nil
+}
+
+// checkServiceDir finds now what would stop the service at each start, or let
+// it rewrite its own unit.
+func checkServiceDir(env userenv.Env, service hermes.Service) error {
+	const remedy = "name a folder of its own with --dir"
+	options := sandbox.Options{Env: env, Command: []string{service.Hermes, "gateway", "run"}}
+	options.Env.Dir = fsutil.Resolve(service.Dir)
+	refuse := func(why string) error {
+		return fault.New("the gateway cannot start in "+env.Tilde(service.Dir)+": "+why, remedy)
+	}
+	if unit := fsutil.Resolve(hermes.DropInPath(env)); fsutil.Within(unit, options.Env.Dir) ||
+		fsutil.Within(options.Env.Dir, fsutil.Resolve(filepath.Dir(hermes.UnitPath(env)))) {
+		return refuse("it could write the units that systemd runs")
+	}
+	if err := unix.Access(service.Dir, unix.W_OK); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return refuse(err.Error())
+	}
+	if _, err := sandbox.LoadPolicy(options); err != nil {
+		return err
+	}
+	if _, err := sandbox.Why(options, sandbox.Question{Kind: "read", Target: options.Env.Dir}); err != nil {
+		return refuse(err.Error())
+	}
 	return nil
 }
 

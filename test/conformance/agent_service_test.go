@@ -84,3 +84,20 @@ func TestServiceLeavesHermesOwnUnitAlone(t *testing.T) {
 	m.WantFile("~/calls", "--user daemon-reload\n--user enable hermes-gateway.service\n--user restart hermes-gateway.service\n"+
 		"--user disable --now hermes-gateway.service\n--user daemon-reload\n")
 }
+
+func TestServiceIsNotInstalledWhereItCouldNotStart(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	agentStandIn(m, "hermes", "true")
+	m.Mkdir("~/.ssh")
+	m.Mkdir("~/.hermes")
+	m.Policy(`{"filesystem": {"denyRead": ["~/private"]}}`)
+	for _, dir := range []string{"~/.ssh", "~/private", "~/.local/share/paddock/new", "~/.hermes", "~/.config", "/usr/share"} {
+		m.Paddock("service", "install", "hermes", "--dir="+dir).Exits(125).Says("cannot start in "+dir, "--dir")
+	}
+	m.WantAbsent("~/private")
+	m.WantAbsent("~/.config/systemd")
+	m.Paddock("service", "install", "hermes", "--dir=~/new/work").OK().Prints("may write to ~/new/work")
+	m.Policy("{")
+	m.Paddock("service", "install", "hermes").Exits(125).Says("base.json")
+}
