@@ -98,7 +98,7 @@ func secretHosts(name string, given, before []string) ([]string, error) {
 	}
 	var hosts []string
 	for _, text := range given {
-		rule, err := policy.ParseHost(text, policy.Origin{File: "--host"})
+		rule, err := policy.ParseHost(strings.TrimSpace(text), policy.Origin{File: "--host"})
 		if err != nil {
 			return nil, err
 		}
@@ -209,7 +209,7 @@ func newSecretList() *cobra.Command {
 
 func newSecretRemove() *cobra.Command {
 	return &cobra.Command{
-		Use: "rm NAME", Short: "Delete a stored secret", Args: takes(1, 1),
+		Use: "rm NAME", Aliases: []string{"remove", "delete"}, Short: "Delete a stored secret", Args: takes(1, 1),
 		RunE: withStore(func(_ *cobra.Command, store *secret.Store, args []string) error {
 			if err := secret.CheckName(args[0]); err != nil {
 				return err

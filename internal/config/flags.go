@@ -3,7 +3,9 @@ package config
 import (
 	"strings"
 
+	"paddock/internal/fault"
 	"paddock/internal/policy"
+	"paddock/internal/userenv"
 )
 
 // Keys of flags that do not mirror one key of a file.
@@ -30,6 +32,10 @@ func (l *loader) flags(r Request) error {
 			l.documents = append(l.documents, doc)
 			continue
 		}
+		if flag.Key == KeySecret && holdsAValue(r.Env, flag.Value) {
+			return fault.New(flag.Name+" takes a name and hosts, and this looks like a secret's value",
+				"export the value, or store it with `paddock secret set`, and write "+flag.Name+" NAME=HOST")
+		}
 		for _, root := range flag.trees() {
 			if err := l.tree(flag.Name, root, policy.LayerFlag); err != nil {
 				return err
@@ -37,6 +43,17 @@ func (l *loader) flags(r Request) error {
 		}
 	}
 	return nil
+}
+
+// holdsAValue notices `--secret NAME=$NAME` and `--secret $NAME`. Taken for a
+// host or a name, the value would be printed, and could be asked for inside.
+func holdsAValue(env userenv.Env, text string) bool {
+	const shortestKey = 20
+	looksRandom := func(word string) bool {
+		return len(word) >= shortestKey && !strings.ContainsAny(word, ".:,") && strings.ContainsAny(word, "0123456789") && word != strings.ToUpper(word)
+	}
+	name, hosts, _ := strings.Cut(text, "=")
+	return (looksRandom(name) && env.Get(name) == "") || looksRandom(hosts) || (hosts != "" && hosts == env.Get(name))
 }
 
 // trees returns the files that would say what the flag does.

@@ -14,9 +14,6 @@ import (
 // withholdValues takes real values out of the sandbox's copy of the user's
 // environment, so that no "env.pass" can carry one in under another name.
 func (s *Sandbox) withholdValues(credentials []string) {
-	holds := func(text, value string) bool {
-		return len(value) >= minKey && text == value || len(value) >= minEmbedded && strings.Contains(text, value)
-	}
 	vars := make([]string, 0, len(s.Env.Vars))
 	for _, variable := range s.Env.Vars {
 		name, text, _ := strings.Cut(variable, "=")
@@ -38,6 +35,35 @@ func (s *Sandbox) withholdValues(credentials []string) {
 		vars = append(vars, name+"="+text)
 	}
 	s.Env.Vars = vars
+	s.withholdExpanded()
+}
+
+func holds(text, value string) bool {
+	return len(value) >= minKey && text == value || len(value) >= minEmbedded && strings.Contains(text, value)
+}
+
+// withholdExpanded takes out the values that the user's own shell has put in the
+// command or in `-e NAME=VALUE`, as it does between double quotes.
+func (s *Sandbox) withholdExpanded() {
+	p := *s.Policy()
+	p.Env.Set, s.Command = maps.Clone(p.Env.Set), slices.Clone(s.Command)
+	for _, each := range s.secrets.all {
+		if _, configured := p.Secrets[each.Name]; !configured {
+			continue
+		}
+		for i := 1; i < len(s.Command); i++ {
+			if holds(s.Command[i], each.Value) {
+				s.Command[i] = strings.ReplaceAll(s.Command[i], each.Value, each.StandIn)
+			}
+		}
+		for name, set := range p.Env.Set {
+			if holds(set.Value, each.Value) {
+				set.Value = strings.ReplaceAll(set.Value, each.Value, each.StandIn)
+				p.Env.Set[name] = set
+			}
+		}
+	}
+	s.current.Store(&p)
 }
 
 // realKeyWanted reports whether the user asked for this provider's key itself.

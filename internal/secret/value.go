@@ -6,6 +6,9 @@ import (
 	"strings"
 	"unicode"
 
+	encodings "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"paddock/internal/fault"
 )
 
@@ -21,8 +24,12 @@ func ReadValue(r io.Reader) (string, error) {
 	return CleanValue(string(data))
 }
 
-// CleanValue drops a final line break, and refuses what could not be sent in a header.
+// CleanValue drops a byte order mark and a final line break, and refuses what
+// would not arrive whole in a header.
 func CleanValue(value string) (string, error) {
+	if text, _, err := transform.String(encodings.BOMOverride(transform.Nop), value); err == nil {
+		value = text
+	}
 	if line, ok := strings.CutSuffix(value, "\n"); ok {
 		value = strings.TrimSuffix(line, "\r")
 	}
@@ -34,6 +41,11 @@ func CleanValue(value string) (string, error) {
 	case at >= 0:
 		return "", fault.New(fmt.Sprintf("the value has a line break or another control character at byte %d", at+1),
 			"a secret is sent in an HTTP header, so give one line of printable text")
+	case strings.TrimSpace(value) != value:
+		// A server drops these, so its echo of the value would not be recognised.
+		return "", fault.New("the value starts or ends with a space", "copy it again without that")
+	case strings.ContainsFunc(value, func(r rune) bool { return unicode.Is(unicode.Cf, r) }):
+		return "", fault.New("the value has an invisible character, such as a zero-width space", "copy it again as plain text")
 	}
 	return value, nil
 }
