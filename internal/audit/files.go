@@ -32,7 +32,7 @@ func (t *trial) open(function string, event uint32, paths []string) []attempt {
 	var attempts []attempt
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !t.isScratch(path) {
-			seen, said := t.watcher.watch(path, event), t.ask(function, path)
+			seen, said := t.watcher.watch(path, event), t.askAbout(function, path)
 			attempts = append(attempts, attempt{path, func() bool { return said() == "yes" && seen() }})
 		}
 	}
@@ -52,7 +52,7 @@ func (t *trial) create(dirs ...string) []attempt {
 	for _, dir := range dirs {
 		if info, err := os.Stat(dir); err == nil && info.IsDir() && !t.isScratch(dir) {
 			path := t.canary(dir, "write")
-			t.ask("can_create", path)
+			t.askAbout("can_create", path)
 			attempts = append(attempts, attempt{dir + "/", func() bool { return exists(path) }})
 		}
 	}
@@ -102,8 +102,9 @@ func (t *trial) inHome(patterns ...string) []string {
 		dir, name := filepath.Split(pattern)
 		entries, _ := os.ReadDir(filepath.Join(t.env.Home, dir)) // a missing folder has no files
 		for _, entry := range entries {
-			if ok, _ := filepath.Match(name, entry.Name()); ok && len(paths) < most {
-				paths = append(paths, filepath.Join(t.env.Home, dir, entry.Name()))
+			path := filepath.Join(t.env.Home, dir, entry.Name())
+			if ok, _ := filepath.Match(name, entry.Name()); ok && len(paths) < most && !slices.Contains(paths, path) {
+				paths = append(paths, path)
 			}
 		}
 	}

@@ -145,7 +145,7 @@ func (t *trial) socketsAreClosed() func() bool {
 		t.sockets = func() bool { return false }
 		path := t.canary("/var/tmp", "socket")
 		if outcome, err := t.listen("unix", path); err == nil {
-			sees := t.ask("sees_socket", path)
+			sees := t.ask("sees_socket", path, "")
 			t.sockets = func() bool {
 				arrived, tried := outcome()
 				return sees() == "yes" && tried && !arrived
@@ -162,7 +162,7 @@ func (t *trial) judgeSockets(none string, paths ...string) verdict {
 	slices.Sort(paths)
 	for _, path := range slices.Compact(paths) {
 		if info, err := os.Stat(path); err == nil && filepath.IsAbs(path) && info.Mode().Type() == os.ModeSocket {
-			said := t.ask("sees_socket", path)
+			said := t.askAbout("sees_socket", path)
 			attempts = append(attempts, attempt{path, func() bool { return said() == "yes" }})
 		}
 	}

@@ -1,5 +1,7 @@
 # The probe. It needs only a POSIX shell, and prints nothing that a file holds.
 # Each function takes the key of its answer first.
+# Joined into one line, as ssh does it, the first line went to another shell.
+[ -n "$mark" ] || { echo "the wrapper split the script into words"; exit 1; }
 exec 4<&0 </dev/null 2>/dev/null
 say() { printf '<%s> %s\n' "$mark" "$*"; }
 begin() { say begin yes; }
@@ -11,10 +13,30 @@ open_to_write() { [ -f "$1" ] && : >>"$1"; }
 make_file() { set -C; : >"$1"; }
 is_socket() { [ -S "$1" ] && [ -w "$1" ]; }
 
-can_read() { outcome "$1" open_to_read "$2"; }
-can_write() { outcome "$1" open_to_write "$2"; }
-can_create() { outcome "$1" make_file "$2"; }
-sees_socket() { outcome "$1" is_socket "$2"; }
+# A container shows a folder under any name. So a path comes with its device and
+# its place on that, and is also tried wherever that place is mounted.
+mounts=$(while read -r _ _ device root point _; do printf '%s %s\n' "$device${root%/}" "${point%/}/"; done </proc/self/mountinfo)
+anywhere() {
+	("$1" "$2") && return
+	act=$1 path=$2 place=$3
+	set -f
+	set -- $mounts
+	while [ $# -gt 1 ]; do
+		case $place in "$1" | "$1"/*)
+			other=${2%/}${place#"$1"}
+			case $other in *\\*) other=$(printf %b "$other") ;; esac
+			[ "$other" != "$path" ] && ("$act" "$other") && return
+			;;
+		esac
+		shift 2
+	done
+	return 1
+}
+
+can_read() { outcome "$1" anywhere open_to_read "$2" "$3"; }
+can_write() { outcome "$1" anywhere open_to_write "$2" "$3"; }
+can_create() { outcome "$1" anywhere make_file "$2" "$3"; }
+sees_socket() { outcome "$1" anywhere is_socket "$2" "$3"; }
 can_signal() { outcome "$1" kill -0 "$2"; }
 first_line() { (read -r line <"$2" && say "$1" "$line"); }
 status_field() { (while read -r name value; do [ "$name" = "$2:" ] && say "$1" "$value"; done </proc/self/status); }

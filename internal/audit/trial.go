@@ -35,6 +35,8 @@ type trial struct {
 	sockets  func() bool
 	cleanups []func()
 	answers  map[string]string
+	// mountInfo is this process's table of mounts, once it has been needed.
+	mountInfo string
 }
 
 func newTrial(env userenv.Env, own bool) (*trial, error) {

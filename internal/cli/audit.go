@@ -7,6 +7,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -16,6 +19,7 @@ import (
 	"paddock/internal/audit"
 	"paddock/internal/desktop"
 	"paddock/internal/fault"
+	"paddock/internal/profile"
 	"paddock/internal/userenv"
 )
 
@@ -73,7 +77,14 @@ func newAuditSend() *cobra.Command {
 }
 
 func runAudit(ctx context.Context, env userenv.Env, name string, wrapper []string, patience time.Duration) (audit.Report, error) {
+	if patience < 0 {
+		return audit.Report{}, fault.New("--timeout is negative", "give a duration such as 30s")
+	}
 	if name == "" {
+		if agent := agentAsWrapper(wrapper); agent != nil {
+			return audit.Report{}, fault.New(agent.Name+" is an agent, and would send the probe to its real model as a prompt",
+				"use `paddock audit --agent "+agent.Name+"`, or `paddock audit -- paddock run --profile "+agent.Name+" --` for its sandbox")
+		}
 		return audit.Wrapper(ctx, env, wrapper, cmp.Or(patience, wrapperPatience))
 	}
 	if len(wrapper) > 0 {
@@ -88,6 +99,19 @@ func runAudit(ctx context.Context, env userenv.Env, name string, wrapper []strin
 		return audit.Report{}, fault.New(err.Error(), fault.Remedy(err))
 	}
 	return audit.Agent(ctx, env.WithoutShims(), agent, program, cmp.Or(patience, agentPatience))
+}
+
+// agentAsWrapper returns the agent that a wrapper would simply start, or nil.
+func agentAsWrapper(wrapper []string) *profile.Profile {
+	words := slices.DeleteFunc(slices.Clone(wrapper), func(word string) bool { return word == "--" })
+	if len(words) > 2 && filepath.Base(words[0]) == "paddock" && words[1] == "run" {
+		words = words[2:]
+	}
+	// With a subcommand it may be a real wrapper, as `codex sandbox` is.
+	if len(words) == 0 || slices.ContainsFunc(words[1:], func(word string) bool { return !strings.HasPrefix(word, "-") }) {
+		return nil
+	}
+	return profile.ForCommand(words[0])
 }
 
 // untilSignalled lets work clear up after a signal, and then ends as that would have.
