@@ -8,6 +8,7 @@ package convert
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"paddock/internal/fault"
 	"paddock/internal/policy"
@@ -99,7 +100,7 @@ func detect(source Source) (Format, error) {
 	}
 	keys, jsonErr := jsonKeys(source)
 	if jsonErr != nil {
-		if looksLikeJSON(text) {
+		if looksLikeJSON(text) || strings.HasSuffix(source.Name, ".json") {
 			return "", jsonErr
 		}
 		if keys, err = yamlKeys(source.Name, text); err != nil {

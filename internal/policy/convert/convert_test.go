@@ -103,6 +103,13 @@ func TestBadInputIsNamed(t *testing.T) {
 	}
 }
 
+func TestAJSONFileIsNotBlamedOnYAML(t *testing.T) {
+	_, err := Import(Source{Name: "pasted.json", Data: []byte("```json\n{}\n```\n")}, "")
+	if err == nil || !strings.Contains(err.Error(), "pasted.json:1: not valid JSON") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestSrtFiles(t *testing.T) {
 	result, _ := converted(t, `{"filesystem": {
 		"denyRead": ["~/.ssh/", "$HOME/{a}", {"path": "x[1]", "literal": true}, "**/*.pem"],
