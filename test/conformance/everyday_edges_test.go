@@ -127,3 +127,18 @@ func TestARenamedProjectIsSweptInItsNewPlace(t *testing.T) {
 	home.Outside("mv renamed again").OK()
 	p.Wait().Exits(125).Says("was moved to ~/again")
 }
+
+func TestAGrantOfWhatTheHostHasRemovedEndsAlone(t *testing.T) {
+	t.Parallel()
+	rig.Needs(t, boundary.LiveFolders)
+	m := rig.New(t)
+	name := m.Paddock("start").OK().Out()
+	for _, path := range []string{m.Mkdir("~/notes"), m.Write("~/note.txt", "text")} {
+		m.Paddock("allow", path).OK()
+		m.Paddock("exec", name, "--", "test", "-e", path).OK()
+		m.Exec("rm", "-r", path).OK()
+		m.Paddock("revoke", path).OK()
+		m.Paddock("exec", name, "--", "test", "-e", path).Exits(1)
+	}
+	m.Paddock("stop", name).OK()
+}

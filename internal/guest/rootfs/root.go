@@ -115,7 +115,11 @@ func (r *Root) Withdraw(target string) error {
 		return err
 	}
 	defer unix.Close(at)
-	if err := r.stock.keep(at); err != nil {
+	if err = r.stock.keep(at); errors.Is(err, unix.ENOENT) {
+		// The host has removed what was shown. That cannot be moved, and holds nothing to uncover.
+		err = unix.Unmount(fmt.Sprintf("/proc/self/fd/%d", at), unix.MNT_DETACH)
+	}
+	if err != nil {
 		return fmt.Errorf("withdraw %s: %w", target, err)
 	}
 	// This fails while a file there is open for writing, which the docs allow for.
