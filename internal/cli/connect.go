@@ -142,15 +142,16 @@ func disconnectHost(record *hosting.Record, service, host string, onlyHost bool)
 }
 
 func connectHost(cmd *cobra.Command, machine hosting.Machine, record *hosting.Record, c hosting.Connection) error {
-	record.Connections = slices.DeleteFunc(record.Connections, func(old hosting.Connection) bool {
-		if old.Host == c.Host {
-			c.Named = append(c.Named, old.Named...)
+	var old *hosting.Connection
+	record.Connections = slices.DeleteFunc(record.Connections, func(each hosting.Connection) bool {
+		if each.Host == c.Host {
+			old, c.Named = &each, append(c.Named, each.Named...)
 		}
-		return old.Host == c.Host
+		return each.Host == c.Host
 	})
 	slices.Sort(c.Named)
 	c.Named = slices.Compact(c.Named)
-	notes, err := machine.Connect(cmd.Context(), &c)
+	notes, err := machine.Connect(cmd.Context(), &c, old)
 	if err == nil && (record.Signing == nil || !record.Signing.Asked) {
 		var unsigned error
 		if record.Signing, unsigned = machine.FindSigning(cmd.Context()); unsigned != nil {

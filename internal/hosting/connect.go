@@ -65,7 +65,8 @@ func (m Machine) git(ctx context.Context, args ...string) (string, error) {
 // the project's remotes and the user's logins. It returns what the user should know.
 //
 // The remotes only choose among the repositories of Host. They never choose a host.
-func (m Machine) Connect(ctx context.Context, c *Connection) (notes []string, err error) {
+// Old, if not nil, is the connection that c replaces.
+func (m Machine) Connect(ctx context.Context, c, old *Connection) (notes []string, err error) {
 	listed, err := m.git(ctx, "remote", "-v")
 	if err != nil {
 		return nil, fault.Wrap(err, "cannot list this project's remotes", "mend what `git remote -v` complains of")
@@ -97,6 +98,9 @@ func (m Machine) Connect(ctx context.Context, c *Connection) (notes []string, er
 			elsewhere = append(elsewhere, host)
 		}
 	}
+	if old != nil {
+		notes = append(notes, c.keepTo(old)...)
+	}
 	slices.Sort(c.Repositories)
 	if c.Repositories = slices.Compact(c.Repositories); len(c.Repositories) == 0 && !c.All {
 		remedy := "name one with --repo OWNER/NAME, or grant all that your login can do with --all"
@@ -111,6 +115,27 @@ func (m Machine) Connect(ctx context.Context, c *Connection) (notes []string, er
 		return notes, fault.New("you have no login for "+c.Host, fmt.Sprintf("run `%s`, or store a token with git's credential helper; then connect again", c.LogIn()))
 	}
 	return notes, nil
+}
+
+// keepTo drops what the remotes have added since old was made. Sandboxes have run
+// since then, and must not profit from the user's connecting again for another reason.
+func (c *Connection) keepTo(old *Connection) (notes []string) {
+	c.Repositories = slices.DeleteFunc(c.Repositories, func(name string) bool {
+		fresh := !slices.Contains(old.Repositories, name) && !slices.Contains(c.Named, name)
+		if fresh && !c.All {
+			notes = append(notes, fmt.Sprintf("the remote %s is new since you connected, and is left out; to grant it, add --repo %[1]s", name))
+		}
+		return fresh
+	})
+	c.SSH = slices.DeleteFunc(c.SSH, func(host sshbroker.Host) bool {
+		fresh := !slices.ContainsFunc(old.SSH, host.SameLogin)
+		if fresh {
+			notes = append(notes, fmt.Sprintf("SSH to %s@%s port %d is new since you connected, and is left out; to grant it, run `%s --undo` and connect again",
+				host.User, host.Alias, host.Port, c.Command()))
+		}
+		return fresh
+	})
+	return notes
 }
 
 // sshRemote adds a remote's host to the connection if it belongs to it, and

@@ -131,7 +131,8 @@ func (m Machine) credentials(ctx context.Context, c *Connection, login *Login) (
 		token, _ = m.run(ctx, "", nil, "gh", "auth", "token", "--hostname", c.Host)
 	case "glab":
 		// It would answer with these whichever host it is asked about.
-		token, _ = m.run(ctx, "", []string{"GITLAB_TOKEN=", "GITLAB_ACCESS_TOKEN=", "OAUTH_TOKEN="}, "glab", "config", "get", "token", "--host", c.Host)
+		vars := []string{"GITLAB_TOKEN=", "GITLAB_ACCESS_TOKEN=", "OAUTH_TOKEN="}
+		token, _ = m.run(ctx, "", append(vars, "GLAB_CHECK_UPDATE=false"), "glab", "config", "get", "token", "--host", c.Host)
 	case "tea":
 		token, err = m.teaToken(c.Host)
 	case "git":

@@ -29,6 +29,11 @@ type Host struct {
 // Text returns a public key as this package keeps it.
 func Text(key ssh.PublicKey) string { return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))) }
 
+// SameLogin reports whether both stand for one user at one alias and port.
+func (h *Host) SameLogin(other Host) bool {
+	return h.Alias == other.Alias && h.Port == other.Port && h.User == other.User
+}
+
 // has reports whether key is one that the host is known by.
 func (h *Host) has(key ssh.PublicKey) bool {
 	marked := func(marker string, key ssh.PublicKey) bool { return slices.Contains(h.Keys, marker+Text(key)) }

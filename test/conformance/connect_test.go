@@ -53,7 +53,8 @@ func TestConnectGrantsTheProjectsRemotesAlone(t *testing.T) {
 			t.Error("another host got the token")
 		}
 	}
-	m.Outside("git remote remove more && git remote set-url origin https://github.com/acme/app.git").OK()
+	m.Outside("git remote set-url origin https://github.com/acme/app.git").OK()
+	m.Paddock("connect", "github").OK().Prints("acme/app, with").Says("acme/payroll is new")
 	m.In(m.Repo(m.Mkdir("~/another"))).Inside("git ls-remote https://github.com/acme/app.git").Fails()
 
 	m.Paddock("connect", "github", "--repo", "Acme/Payroll").OK().Prints("acme/app, acme/payroll")
@@ -139,6 +140,8 @@ func TestSSHBrokerServesConnectedHostsAndSigning(t *testing.T) {
 	m.Inside(elsewhere, "--allow-host", "other.test").Fails().Says("Permission denied", "is not connected")
 	m.Outside(elsewhere).OK()
 	m.Inside("ssh-keygen -Y sign -n file -f /run/paddock/ssh/signing.pub </dev/null").Fails().Says("only git's objects")
+	m.Outside("git remote add more root@work:acme/app.git").OK()
+	m.Paddock(connect...).OK().Says("root@work port 2222 is new").Lacks("root@git.test")
 	m.Inside("ssh-add -D").Fails()
 	m.Outside("ssh-add -l").OK().Prints("work", "home")
 	m.With("SSH_AUTH_SOCK=").Inside("git fetch").Fails().Says("no ssh-agent is running")
