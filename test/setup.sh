@@ -16,6 +16,7 @@ umask 022
 LINT=golangci-lint=2.12.2
 NFPM=github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 NODE='nodejs=24'
+GH=gh=2.102.0
 SRT=@anthropic-ai/sandbox-runtime@0.0.84
 AGENTS="@earendil-works/pi-coding-agent@1.10.0 opencode-ai@1.19.5
 @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
@@ -153,7 +154,7 @@ for_rigs() {
 	for_test
 	for_package
 	for_engines
-	conda "$NODE" gh vault uv 'python>=3.13' rust
+	conda "$NODE" "$GH" vault uv 'python>=3.13' rust
 	goose=goose-binary-linux-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')
 	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN"
 	[ -e "$tools/npm/bin/goose" ] || ln -s "$goose" "$tools/npm/bin/goose"
