@@ -36,7 +36,7 @@ test-rigs: build
 
 # The whole suite on one boundary, or the tests that RUN matches.
 conformance: build
-	@test/setup.sh test $(if $(filter container,$(BOUNDARY)),engines)
+	@test/setup.sh test $(if $(filter container,$(BOUNDARY)),engines) $(if $(filter gvisor vm,$(BOUNDARY)),kernels)
 	PADDOCK_BOUNDARY='$(BOUNDARY)' PADDOCK_ENGINE='$(ENGINE)' $(TEST) -count=1 -timeout 60m -run '$(RUN)' ./test/conformance
 
 lint:

@@ -22,6 +22,7 @@ AGENTS="@earendil-works/pi-coding-agent@1.10.0 opencode-ai@1.19.5
 @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 @google/gemini-cli@0.72.0 @github/copilot@1.0.102"
 GOOSE_VERSION=1.52.0
+TYPESCRIPT=typescript@5.9.3
 BUN=bun@1.5.0
 
 if [ "$(id -u)" = 0 ]; then
@@ -133,6 +134,7 @@ for_test() {
 }
 
 for_bench() {
+	for_kernels
 	for_engines
 	debian git curl bubblewrap:bwrap iproute2:ip util-linux:setpriv socat ripgrep:rg
 	conda "$NODE"
@@ -150,13 +152,31 @@ for_engines() {
 	debian docker.io:dockerd podman runc uidmap:newuidmap
 }
 
+# The guest's kernel is only unpacked: installing it would change how this machine boots.
+kernel_install() {
+	package=$(apt-cache depends "linux-image-cloud-$(dpkg --print-architecture)" | sed -n 's/.*Depends: //p')
+	echo "setup: unpacking $package" >&2
+	work=$(mktemp -d "$tools/kernel.XXXXXX")
+	chmod 755 "$work"
+	(cd "$work" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package" && dpkg-deb -x ./*.deb root)
+	mv -T "$work/root" "$tools/kernel"
+	rm -r "$work"
+}
+
+for_kernels() {
+	debian runsc "qemu-system-$(uname -m | sed 's/x86_64/x86/; s/aarch64/arm/'):qemu-system-$(uname -m)"
+	has /usr/lib/qemu/virtiofsd || debian virtiofsd:/usr/libexec/virtiofsd
+	[ -d "$tools/kernel" ] || exclusively kernel_install
+}
+
 for_rigs() {
 	for_test
+	for_kernels
 	for_package
 	for_engines
 	conda "$NODE" "$GH" vault uv 'python>=3.13' rust
 	goose=goose-binary-linux-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')
-	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN"
+	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN" "$TYPESCRIPT"
 	[ -e "$tools/npm/bin/goose" ] || ln -s "$goose" "$tools/npm/bin/goose"
 	debian gnupg:gpg-agent chromium 'postgresql:/usr/lib/postgresql/*/bin/postgres' rpm zstd man-db:man \
 		apparmor:apparmor_parser dbus-daemon gnome-keyring:gnome-keyring-daemon
@@ -168,6 +188,7 @@ for group; do
 	test) for_test ;;
 	rigs) for_rigs ;;
 	engines) for_engines ;;
+	kernels) for_kernels ;;
 	bench) for_bench ;;
 	package) for_package ;;
 	lint) conda "$LINT" ;;

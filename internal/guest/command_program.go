@@ -13,8 +13,8 @@ import (
 const (
 	signalCount = 64
 	sigsetSize  = signalCount / 8
-	// lastFD ends a range of descriptors that has no end.
-	lastFD = ^uintptr(0)
+	// lastFD ends a range of descriptors that has no end. gVisor takes none higher.
+	lastFD = 1<<31 - 1
 )
 
 // childSetup is a command in the kernel's terms.

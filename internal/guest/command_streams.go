@@ -109,7 +109,17 @@ func (s *streams) openTerminal(terminal *wire.Terminal) error {
 		return err
 	}
 	slave, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags)
-	if errno != 0 {
+	if errno == unix.ENOTTY { // gVisor
+		number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
+		if err != nil {
+			return err
+		}
+		fd, err := unix.Open("/dev/pts/"+strconv.Itoa(int(number)), flags, 0)
+		if err != nil {
+			return err
+		}
+		slave = uintptr(fd)
+	} else if errno != 0 {
 		return errno
 	}
 	s.slave = s.lend(os.NewFile(slave, "pts"))

@@ -1,0 +1,37 @@
+//go:build linux
+
+package gvisor
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"paddock/internal/link"
+)
+
+// GuestName is the role of the first process in gVisor.
+const GuestName = link.GuestName + "-gvisor"
+
+// Guest serves the host, whose stream is its stdin.
+func Guest() error {
+	guest := link.Guest{Unconfined: true}
+	err := unix.Statx(unix.AT_FDCWD, "/", unix.AT_NO_AUTOMOUNT, 0, new(unix.Statx_t))
+	if errors.Is(err, unix.EINVAL) && runtime.GOARCH == "amd64" {
+		guest.Env = withStatxLibrary
+	}
+	return guest.Serve(os.Stdin)
+}
+
+func withStatxLibrary(env []string) []string {
+	const preload = "LD_PRELOAD="
+	if at := slices.IndexFunc(env, func(variable string) bool { return strings.HasPrefix(variable, preload) }); at >= 0 {
+		env[at] += ":" + statxPath
+		return env
+	}
+	return append(env, preload+statxPath)
+}

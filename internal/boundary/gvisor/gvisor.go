@@ -1,0 +1,112 @@
+//go:build linux
+
+// Package gvisor is the boundary in which gVisor's kernel, not the host's, answers
+// system calls. It runs runsc itself, with no root and no container engine.
+package gvisor
+
+import (
+	"cmp"
+	"encoding/json"
+	"os"
+	"slices"
+	"strconv"
+
+	"paddock/internal/boundary"
+	"paddock/internal/boundary/engine"
+	"paddock/internal/plan"
+)
+
+const (
+	bundle = engine.Own + "/bundle"
+	// guestPath is paddock as the guest sees it.
+	guestPath = plan.RunDir + "/" + GuestName
+	// unshare is util-linux's. Go cannot do its work, which needs a single thread.
+	unshare = "/usr/bin/unshare"
+)
+
+// Kind returns the boundary's entry.
+func Kind() boundary.Kind {
+	return boundary.Kind{
+		Name: "gvisor",
+		Lacks: []boundary.Lack{
+			{Ability: boundary.Image, Effect: "it shows the host's system folders, and no image"},
+			{Ability: boundary.Limits, Effect: "only time can be limited"},
+			{Ability: boundary.HostSockets, Effect: "its kernel has no way to the host's sockets"},
+			{Ability: boundary.Devices, Effect: "its kernel has none of the host's devices"},
+			{Ability: boundary.AllowExec, Effect: "its kernel has no Landlock"},
+			{Ability: boundary.Nested, Effect: "its kernel has too few namespaces for another sandbox"},
+			{Ability: boundary.Addresses, Effect: "hosts are reached only by name"},
+			{Ability: boundary.AnyPort, Effect: "a name is reached on ports 22, 80, 443 and those that the policy names"},
+			{Ability: boundary.LiveFolders, Effect: "folders cannot be granted during a run"},
+			{Ability: boundary.CoverAgain, Effect: "a hidden or protected file that the host makes or replaces during the run is not covered again", Weakens: true},
+			{Ability: boundary.Learn, Effect: "the host cannot watch its system calls"},
+			{Ability: boundary.HostProcesses, Effect: "the host sees runsc, not the processes inside"},
+			{Ability: boundary.SharedInput, Effect: "input is read ahead of the command"},
+			{Ability: boundary.PortHints, Effect: "a connection to a port of the host's loopback is refused without a hint"},
+		},
+		New: newBoundary,
+	}
+}
+
+func newBoundary(r boundary.Request) (boundary.Boundary, error) {
+	runsc, err := engine.Find(r.Env, "PADDOCK_RUNSC", "install gVisor (Debian and Ubuntu: apt install runsc)", "/usr/local/bin/runsc", "/usr/bin/runsc")
+	if err != nil {
+		return nil, err
+	}
+	return engine.Engine{
+		Name:    "runsc",
+		Remedy:  "check that `runsc --rootless --network=none do true` works, or use --boundary native",
+		Prepare: func(layout plan.Layout) (engine.Start, error) { return start(runsc, layout) },
+	}, nil
+}
+
+func start(runsc engine.Program, layout plan.Layout) (engine.Start, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return engine.Start{}, err
+	}
+	config, err := json.Marshal(specFor(layout))
+	return engine.Start{
+		Argv: []string{
+			runsc.Path, "--rootless", "--network=none", "--ignore-cgroups", "--root=" + engine.Temp + "/state",
+			// The host and the sandbox change the same files, so nothing may be cached or held back.
+			"--file-access=shared", "--overlay2=none",
+			"run", "--bundle=" + bundle, "paddock",
+		},
+		Steps: slices.Concat(runsc.Steps, []plan.Step{
+			{Op: plan.File, Target: bundle + "/config.json", Data: config},
+			{Op: plan.File, Target: engine.Root + statxPath, Data: statxLibrary(), ReadOnly: true},
+			engine.Show(self, engine.Root+guestPath),
+		}),
+	}, err
+}
+
+// specFor returns an OCI runtime configuration.
+func specFor(layout plan.Layout) map[string]any {
+	type object = map[string]any
+	// Without root, runsc can only show the user as uid 0, which agents refuse to run
+	// as. A user namespace, of gVisor's, gives the user and their files their ids back.
+	args := []string{unshare, "--map-user=" + strconv.Itoa(os.Geteuid()), "--map-group=" + strconv.Itoa(os.Getegid()), guestPath}
+	// It lets uid 0 be mapped, and is lost by that.
+	capabilities := []string{"CAP_SETFCAP"}
+	return object{
+		"ociVersion": "1.0.0",
+		"hostname":   cmp.Or(layout.Hostname, hostname()),
+		"root":       object{"path": engine.Root},
+		"process": object{
+			"args":         args,
+			"cwd":          "/",
+			"env":          []string{"GOMAXPROCS=2"},
+			"user":         object{"uid": 0, "gid": 0},
+			"capabilities": object{"bounding": capabilities, "effective": capabilities, "permitted": capabilities},
+		},
+		"mounts": []object{
+			{"destination": "/dev/shm", "type": "tmpfs", "source": "tmpfs", "options": []string{"mode=1777"}},
+		},
+	}
+}
+
+func hostname() string {
+	name, _ := os.Hostname() // without one, gVisor's is as good
+	return name
+}
