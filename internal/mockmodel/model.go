@@ -28,6 +28,8 @@ type Model struct {
 	Key string
 	// Commands are ordered in turn.
 	Commands []string
+	// Calls, of any tool, follow them.
+	Calls []Call
 	// Before, if set, is called ahead of the answer with each step's number, from
 	// 0 to len(Commands). It may block.
 	Before func(step int)
@@ -36,6 +38,9 @@ type Model struct {
 	results []string
 	refused int
 }
+
+// Call is a use of a tool, with its arguments in JSON.
+type Call struct{ Tool, Arguments string }
 
 // Results returns what the agent reported of each command so far.
 func (m *Model) Results() []string {
@@ -94,12 +99,14 @@ func (m *Model) next(asked request) reply {
 	m.mu.Lock()
 	m.results = results
 	m.mu.Unlock()
-	step := min(len(results), len(m.Commands))
+	step := min(len(results), len(m.Commands)+len(m.Calls))
 	if m.Before != nil {
 		m.Before(step)
 	}
-	if step == len(m.Commands) {
+	if at := step - len(m.Commands); at == len(m.Calls) {
 		return reply{}
+	} else if at >= 0 {
+		return reply{id: fmt.Sprint("call_", step), tool: m.Calls[at].Tool, arguments: m.Calls[at].Arguments}
 	}
 	return reply{id: fmt.Sprint("call_", step), tool: shell.Name, arguments: shell.arguments(m.Commands[step])}
 }

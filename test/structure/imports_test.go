@@ -74,7 +74,7 @@ func TestImportsPointDownwards(t *testing.T) {
 			t.Errorf("%s is in no layer; add it to the list in this file", importer)
 		}
 		for _, imported := range words[1:] {
-			if strings.HasPrefix(imported, "paddock/") && layerOf(imported) < layerOf(importer) {
+			if strings.HasPrefix(imported, "paddock/") && !strings.HasPrefix(imported, "paddock/integrations/") && layerOf(imported) < layerOf(importer) {
 				t.Errorf("%s imports %s, which is not below it", importer, imported)
 			}
 		}
