@@ -67,7 +67,9 @@ func (g *guest) serveCommand(conn *wire.Conn) {
 		g.confined(func() { j, failure = g.commands.start(&command, stdio) })
 	}
 	if failure == nil && stdio.master != nil {
-		_ = conn.Send(wire.Report{State: wire.Started}, stdio.master) // follow sees a closed channel
+		_ = conn.Send(wire.Report{State: wire.Started, PID: j.pid}, stdio.master) // follow sees a closed channel
+	} else if failure == nil && command.Announce {
+		_ = conn.Send(wire.Report{State: wire.Started, PID: j.pid})
 	}
 	stdio.handedOver()
 	if failure != nil {

@@ -37,6 +37,9 @@ func (p *Policy) decideHost(host string, port int) (decision Decision, inFull bo
 	if rule, ok := p.denial(host, port); ok {
 		return deniedBy(rule), false
 	}
+	if decision, ok := p.vetoed(host, netip.Addr{}); ok {
+		return decision, false
+	}
 	if rule, ok := p.listing(host, port, c); ok {
 		return allowedBy(rule), !rule.Wildcard
 	}
@@ -78,6 +81,9 @@ func (p *Policy) DecideAddress(unsafeHost string, port int, addr netip.Addr) Dec
 	if rule, ok := p.denial(resolved, port); ok {
 		decision = deniedBy(rule)
 		decision.Rule = fmt.Sprintf("it resolves to %s, which is in %s", resolved, decision.Rule)
+		return decision
+	}
+	if decision, ok := p.vetoed(host, addr); ok {
 		return decision
 	}
 	if _, listed := p.listing(resolved, port, c); listed || c == public || (c == private && inFull) {

@@ -164,6 +164,7 @@ type Policy struct {
 	Desktop    Desktop
 
 	allowed, denied hostIndex
+	veto            Veto
 }
 
 // Decision is an answer with its reason. The same value feeds the refusal, the

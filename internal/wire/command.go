@@ -18,6 +18,8 @@ type Command struct {
 	// TerminateAll runs nothing. It sends SIGTERM to every process, and closes
 	// the channel when they have ended or had their time.
 	TerminateAll bool
+	// Announce asks for a Started report even without a terminal.
+	Announce bool
 }
 
 // Inherited is what a process takes over from the one that starts it.
@@ -67,7 +69,7 @@ type State int
 
 // The states. Failed and Exited are final.
 const (
-	// Started comes with the terminal's master, and only if there is one.
+	// Started comes with the terminal's master. Without one, it comes only if announced.
 	Started State = iota + 1
 	Failed
 	Stopped
@@ -96,4 +98,6 @@ type Report struct {
 	// Errno says why the command Failed or, once it has Exited, why some of its
 	// output could not be written.
 	Errno syscall.Errno
+	// PID is the id inside of a command that has Started.
+	PID int `json:",omitempty"`
 }

@@ -64,6 +64,9 @@ type Config struct {
 	Record func(journal.Event)
 	// Notify tells the user of something that went otherwise than the client asked.
 	Notify func(unsafeText string)
+	// Headers, if set, returns those to put on each request to a host, over TLS
+	// alone. Stand-ins in them are swapped like any others.
+	Headers func(host string) map[string]string
 }
 
 // Interceptor is a gateway.Interceptor for one sandbox.
@@ -81,7 +84,7 @@ func New(config Config) *Interceptor {
 // expired still counts, since it may yet echo it.
 func (i *Interceptor) Wants(host string, port int) bool {
 	return slices.ContainsFunc(i.Secrets, func(s Secret) bool { return s.pinned(host, port) }) ||
-		i.Policy().HasRules(host, port)
+		i.Policy().HasRules(host, port) || len(i.headers(host)) > 0
 }
 
 // cleaner returns what a host's responses are searched for, or nil. A server may

@@ -61,6 +61,7 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	err := x.check()
 	if err == nil {
 		x.prepare(ctx)
+		x.inject()
 		x.applyScopes()
 		x.swap()
 		err = x.forward()

@@ -1,0 +1,185 @@
+package sandbox
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"paddock/internal/catrust"
+	"paddock/internal/fault"
+	"paddock/internal/fsutil"
+	"paddock/internal/gateway/intercept"
+	"paddock/internal/netns"
+	"paddock/internal/plan"
+	"paddock/internal/policy"
+	"paddock/internal/probe"
+	"paddock/internal/userenv"
+)
+
+// noProject stands for the project while a hosted sandbox is planned.
+const noProject = "/nonexistent/paddock"
+
+// HostedOptions describes a sandbox that a server keeps for someone else.
+type HostedOptions struct {
+	Name string
+	// Operator is whose secrets and proxy are used. None of its variables enters.
+	Operator userenv.Env
+	Policy   *policy.Policy
+	// Own are the sandbox's own folders and files. Each replaces whatever the
+	// plan has at or below its target.
+	Own []plan.Step
+	// Vars is the environment, under the policy's.
+	Vars map[string]string
+	// Hidden are the server's files.
+	Hidden []string
+	Trust  *catrust.Trust
+	Roots  func() *x509.CertPool
+	// Headers is as in intercept.Config.
+	Headers func(host string) map[string]string
+	// Stderr is where paddock speaks.
+	Stderr io.Writer
+}
+
+// Hosted is a sandbox with no project, name or log on the host, and nothing of
+// the user's that the policy does not name.
+type Hosted struct {
+	s       *Sandbox
+	options HostedOptions
+}
+
+// StartHosted builds a sandbox and leaves it ready for commands. The caller must Close it.
+func StartHosted(options HostedOptions) (*Hosted, error) {
+	s := newSandbox(context.Background(), Options{Env: options.Operator, Name: options.Name, Stderr: options.Stderr})
+	s.Project, s.Env.Dir = noProject, noProject
+	s.current.Store(options.Policy)
+	h := &Hosted{s, options}
+	err := s.do(s.launch, s.checkBoundary, h.prepareSecrets, s.prepareNetwork, h.makePlan, s.build, s.startNetwork, s.startLimits)
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	go func() {
+		<-s.instance.Done()
+		s.end(errors.New("the sandbox's first process ended"))
+	}()
+	return h, nil
+}
+
+// prepareSecrets always makes a CA, since a host may be given headers at any time.
+func (h *Hosted) prepareSecrets() error {
+	s := h.s
+	if _, err := s.resolveSecrets(h.options.Roots); err != nil {
+		return err
+	}
+	authority, err := intercept.NewAuthority()
+	if err != nil {
+		return fault.Wrap(err, "cannot make the sandbox's CA", "check the system's clock")
+	}
+	steps, vars := h.options.Trust.Inside(authority.Certificate(), s.passedValue("JAVA_TOOL_OPTIONS"))
+	s.extras.Steps = append(s.extras.Steps, steps...)
+	maps.Copy(s.extras.Env, vars)
+	s.yieldToExtras(vars)
+	s.interceptor = intercept.New(intercept.Config{
+		Authority: authority, Roots: h.options.Roots, Secrets: s.secrets.all, Policy: s.Policy, Record: s.record,
+		Notify: func(unsafeText string) { s.notef("%s", unsafeText) }, Headers: h.options.Headers,
+	})
+	return nil
+}
+
+func (h *Hosted) makePlan() error {
+	s, host := h.s, probe.NewHost()
+	facts, extras := s.newFacts(host, s.Policy()), s.extras
+	facts.User.Vars = nil
+	extras.Hidden = slices.Concat(extras.Hidden, h.options.Hidden, s.Env.OwnDirs())
+	extras.Credentials = append(extras.Credentials, plan.Credentials(s.Env)...)
+	maps.Copy(extras.Env, h.options.Vars)
+	for i, step := range extras.Steps {
+		if step.Target == "/etc/hosts" {
+			extras.Steps[i].Data = netns.Hosts(s.Name)
+		}
+	}
+	if err := host.Rest(s.Policy(), facts, extras); err != nil {
+		return err
+	}
+	made, err := plan.Make(s.Policy(), facts, extras)
+	if err != nil {
+		return err
+	}
+	if len(made.Wanted) > 0 {
+		return fault.New(made.Wanted[0].Path+" is granted but does not exist", "make it, or take it out of the policy")
+	}
+	// Nothing is granted later, so the rules need not stay in memory.
+	s.plan, s.extras = &plan.Plan{Layout: made.Layout, Env: made.Env}, plan.Extras{}
+	s.plan.Hostname = s.Name
+	s.plan.Steps, err = withOwn(made.Steps, h.options.Own, s.Env.Home)
+	return err
+}
+
+// withOwn puts own in, and takes out the project and an empty stand-in for the operator's home.
+func withOwn(steps, own []plan.Step, home string) ([]plan.Step, error) {
+	homeUsed := slices.ContainsFunc(steps, func(step plan.Step) bool { return step.Op == plan.Bind && fsutil.Within(step.Target, home) })
+	var kept []plan.Step
+	for _, step := range steps {
+		at := slices.IndexFunc(own, func(o plan.Step) bool { return fsutil.Within(step.Target, o.Target) })
+		switch {
+		case at >= 0 && step.Op == plan.Bind:
+			return nil, fault.New(fmt.Sprintf("%s cannot be shown: %s is each sandbox's own", step.Target, own[at].Target), "move it elsewhere")
+		case at >= 0, step.Target == noProject, step.Op == plan.Scratch && step.Target == home && !homeUsed:
+		default:
+			kept = append(kept, step)
+		}
+	}
+	return append(kept, own...), nil
+}
+
+// Env returns the environment of commands, as NAME=VALUE.
+func (h *Hosted) Env() []string { return h.s.plan.Env }
+
+// Channel is as in boundary.Instance.
+func (h *Hosted) Channel() (*os.File, error) { return h.s.instance.Channel() }
+
+// Dial connects to a TCP port on the sandbox's loopback.
+func (h *Hosted) Dial(port int) (net.Conn, error) { return h.s.instance.Dial(port) }
+
+// StandIn returns what stands for one of the policy's secrets, if host may be sent it.
+func (h *Hosted) StandIn(name, host string) (string, bool) {
+	for _, secret := range h.s.secrets.all {
+		if secret.Name == name && slices.ContainsFunc(secret.Hosts, func(rule policy.HostRule) bool { return rule.Matches(host, 0) }) {
+			return secret.StandIn, true
+		}
+	}
+	return "", false
+}
+
+// Restrict narrows the policy's network by veto, in place of any earlier one, and
+// cuts the connections that are no longer allowed. Calls must not overlap.
+func (h *Hosted) Restrict(veto policy.Veto) {
+	h.s.current.Store(h.s.Policy().WithVeto(veto))
+	h.s.network.gateway.Recheck()
+}
+
+// Usage is as in limits.Enforcer. It is zero if the policy sets no limit.
+func (h *Hosted) Usage() (cpu time.Duration, memory int64) {
+	if h.s.limits.enforcer == nil {
+		return 0, 0
+	}
+	return h.s.limits.enforcer.Usage()
+}
+
+// Context ends when the sandbox has, or is about to; its cause says why.
+func (h *Hosted) Context() context.Context { return h.s.ctx }
+
+// End ends every command for a reason of the caller's, who must still Close.
+func (h *Hosted) End(cause error) error {
+	h.s.end(cause)
+	return h.s.instance.Kill()
+}
+
+// Close ends everything inside. Call it once.
+func (h *Hosted) Close() error { return h.s.Close() }
