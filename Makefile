@@ -18,9 +18,10 @@ build:
 
 install: build
 	install -D -m 755 bin/paddock '$(DESTDIR)$(PREFIX)/bin/paddock'
+	install -D -m 755 bin/paddockd '$(DESTDIR)$(PREFIX)/bin/paddockd'
 
 uninstall:
-	rm -f '$(DESTDIR)$(PREFIX)/bin/paddock'
+	rm -f '$(DESTDIR)$(PREFIX)/bin/paddock' '$(DESTDIR)$(PREFIX)/bin/paddockd'
 
 demo: build
 	@bin/paddock run -- sh packaging/demo.sh

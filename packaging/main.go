@@ -50,9 +50,8 @@ func (r release) build() error {
 		return err
 	}
 	for _, arch := range architectures {
-		binary := filepath.Join(tree, "bin", "paddock")
 		err := run([]string{"GOOS=linux", "GOARCH=" + arch, "CGO_ENABLED=0"},
-			"go", "build", "-trimpath", "-ldflags", r.ldflags, "-o", binary, "./cmd/paddock")
+			"go", "build", "-trimpath", "-ldflags", r.ldflags, "-o", filepath.Join(tree, "bin")+"/", "./cmd/paddock", "./cmd/paddockd")
 		if err != nil {
 			return err
 		}

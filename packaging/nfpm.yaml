@@ -17,6 +17,7 @@ rpm:
 
 contents:
   - {src: "${TREE}/bin/paddock", dst: /usr/bin/paddock, expand: true}
+  - {src: "${TREE}/bin/paddockd", dst: /usr/bin/paddockd, expand: true}
   - {src: "${TREE}/share/paddock", dst: /usr/share/paddock, type: tree, expand: true}
   - {src: "${TREE}/share/doc/paddock", dst: /usr/share/doc/paddock, type: tree, expand: true}
   - {src: "${TREE}/share/man/man1/*", dst: /usr/share/man/man1/, expand: true}

@@ -23,6 +23,7 @@ AGENTS="@earendil-works/pi-coding-agent@1.10.0 opencode-ai@1.19.5
 @google/gemini-cli@0.72.0 @github/copilot@1.0.102"
 GOOSE_VERSION=1.52.0
 TYPESCRIPT=typescript@5.9.3
+E2B="e2b-2.62.1@npm:e2b@2.62.1 e2b-2.45.0@npm:e2b@2.45.0"
 BUN=bun@1.5.0
 
 if [ "$(id -u)" = 0 ]; then
@@ -176,7 +177,7 @@ for_rigs() {
 	for_engines
 	conda "$NODE" "$GH" vault uv 'python>=3.13' rust
 	goose=goose-binary-linux-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')
-	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN" "$TYPESCRIPT"
+	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN" "$TYPESCRIPT" $E2B
 	[ -e "$tools/npm/bin/goose" ] || ln -s "$goose" "$tools/npm/bin/goose"
 	debian gnupg:gpg-agent chromium 'postgresql:/usr/lib/postgresql/*/bin/postgres' rpm zstd man-db:man \
 		apparmor:apparmor_parser dbus-daemon gnome-keyring:gnome-keyring-daemon

@@ -19,7 +19,7 @@ var update = flag.Bool("update", false, "rewrite cmd/paddock/modules.txt")
 // layers lists the folders of internal, highest first. A package may import
 // from its own layer and from lower ones.
 var layers = [][]string{
-	{"cli"},
+	{"cli", "server"},
 	{"audit", "desktop", "srt", "mockmodel"},
 	{"sandbox"},
 	{"boundary", "link", "gateway", "stage", "guard", "control", "watch", "claudebox", "hosting", "bridge", "hermes"},

@@ -1,0 +1,74 @@
+package local
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"paddock/internal/config"
+	"paddock/internal/fault"
+	"paddock/internal/policy"
+)
+
+// defaults lie under the operator's policy.
+const defaults = `{"network": {"unlisted": "allow"}, "limits": {"memory": "1G", "pids": 512}}`
+
+func (d *Driver) loadTemplates() error {
+	files := map[string][]string{"base": nil}
+	if dir := d.config.TemplateDir; dir != "" {
+		entries, err := os.ReadDir(dir)
+		if err != nil {
+			return fault.Wrap(err, "cannot read the templates", "give --templates a folder of NAME.json policies")
+		}
+		for _, entry := range entries {
+			if name, ok := strings.CutSuffix(entry.Name(), ".json"); ok {
+				files[name] = []string{filepath.Join(dir, entry.Name())}
+			}
+		}
+	}
+	d.templates = map[string]*policy.Policy{}
+	for name, own := range files {
+		loaded, err := config.Load(config.Request{
+			Env: d.config.Operator, Standalone: true, Files: slices.Concat(d.config.Policies, own),
+			Extra: []config.Extra{{Name: "paddockd's defaults", Layer: policy.LayerUser, Data: []byte(defaults)}},
+		})
+		if err != nil {
+			return err
+		}
+		if err := checkTemplate(name, loaded.Policy); err != nil {
+			return err
+		}
+		for _, notice := range loaded.Notices() {
+			d.config.Log.Warn("policy", "template", name, "text", notice)
+		}
+		for _, file := range loaded.Files {
+			d.config.Hidden = append(d.config.Hidden, file.Path)
+		}
+		d.templates[name] = loaded.Policy
+	}
+	slices.Sort(d.config.Hidden)
+	d.config.Hidden = slices.Compact(d.config.Hidden)
+	return nil
+}
+
+// checkTemplate refuses what a policy can say but this driver would not honour.
+func checkTemplate(name string, p *policy.Policy) error {
+	for _, rule := range []struct {
+		used         bool
+		what, remedy string
+	}{
+		{p.Boundary.Value != "native", "the boundary " + p.Boundary.Value, `use "native"`},
+		{p.Network.Unlisted.Value == policy.UnlistedAsk, `network.unlisted "ask"`, `use "allow" or "deny"`},
+		{len(p.Network.PublishPorts) > 0, "network.publishPorts", "reach ports through the server, as PORT-ID.DOMAIN"},
+		{len(p.Env.Pass) > 0, "env.pass", "use env.set or secrets: nothing of the server's environment enters"},
+		{len(p.Process.AllowExec) > 0, "process.allowExec", "use process.denyExec"},
+		{p.Limits.Time.Value > 0, "limits.time", "give the team a --max-lifetime"},
+	} {
+		if rule.used {
+			return fault.New(fmt.Sprintf("the template %q uses %s, which paddockd does not support", name, rule.what), rule.remedy)
+		}
+	}
+	return nil
+}
