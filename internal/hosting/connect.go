@@ -152,10 +152,7 @@ func (m Machine) sshRemote(ctx context.Context, c *Connection, r remote) (string
 		return name, nil, nil
 	}
 	host, notes, err := m.sshHost(ctx, r.host, settings)
-	known := slices.ContainsFunc(c.SSH, func(h sshbroker.Host) bool {
-		return h.Alias == host.Alias && h.Port == host.Port && h.User == host.User
-	})
-	if err != nil || known {
+	if err != nil || slices.ContainsFunc(c.SSH, host.SameLogin) {
 		return c.Host, nil, err
 	}
 	c.SSH = append(c.SSH, host)

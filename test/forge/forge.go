@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/cgi" //nolint:gosec // the flaw was mended in Go 1.6
+	"net/http/cgi"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -21,7 +21,7 @@ import (
 )
 
 // Token is the one login that a Forge knows. It can do everything.
-const Token = "gho_R3alT0kenOfTheDeveloper0123456789abcd" //nolint:gosec // made up
+const Token = "gho_R3alT0kenOfTheDeveloper0123456789abcd"
 
 // The repositories.
 const (
