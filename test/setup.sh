@@ -25,6 +25,7 @@ GOOSE_VERSION=1.52.0
 TYPESCRIPT=typescript@5.9.3
 E2B="e2b-2.62.1@npm:e2b@2.62.1 e2b-2.45.0@npm:e2b@2.45.0"
 BUN=bun@1.5.0
+SERVERS="verdaccio@6.10.4 @modelcontextprotocol/sdk@1.32.3"
 
 if [ "$(id -u)" = 0 ]; then
 	tools=${PADDOCK_TOOLS:-/var/cache/paddock-tools}
@@ -180,6 +181,9 @@ for_rigs() {
 	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN" "$TYPESCRIPT" $E2B
 	[ -e "$tools/npm/bin/goose" ] || ln -s "$goose" "$tools/npm/bin/goose"
 	debian gnupg:gpg-agent chromium 'postgresql:/usr/lib/postgresql/*/bin/postgres' rpm zstd man-db:man \
+	npm_packages $SERVERS
+	debian maven:mvn libsecret-tools:secret-tool
+	debian chromium 'postgresql:/usr/lib/postgresql/*/bin/postgres' rpm zstd man-db:man \
 		apparmor:apparmor_parser dbus-daemon gnome-keyring:gnome-keyring-daemon
 }
 
