@@ -71,7 +71,6 @@ func Add(extras *plan.Extras, host *probe.Host, user userenv.Env, project string
 			extras.Env["PATH"] = cmp.Or(extras.Env["PATH"], user.Get("PATH")) + ":" + path.Join(Inside, tool, "bin")
 		}
 	}
-	addRegistries(extras, host, user)
 
 	dir := Dir(user, project)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -80,55 +79,4 @@ func Add(extras *plan.Extras, host *probe.Host, user userenv.Env, project string
 	extras.Steps = append(extras.Steps, plan.Step{Op: plan.Bind, Source: host.Node(filepath.Dir(dir)).Path + "/" + filepath.Base(dir), Target: Inside,
 		Why: "this project's package caches"})
 	return nil
-}
-
-// goSettings are the keys of `go env -w` that choose where modules come from.
-var goSettings = []string{"GOPROXY", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB", "GOFLAGS", "GOTOOLCHAIN"}
-
-func addRegistries(extras *plan.Extras, host *probe.Host, user userenv.Env) {
-	config := user.XDG("XDG_CONFIG_HOME", ".config")
-	inherit := func(variable, value string) {
-		if _, set := user.Lookup(variable); !set {
-			extras.Env[variable] = value
-		}
-	}
-	for key, value := range settings(host, user.Get("GOENV"), path.Join(config, "go/env")) {
-		if slices.Contains(goSettings, key) {
-			inherit(key, value)
-		}
-	}
-	for key, value := range settings(host, user.Get("PIP_CONFIG_FILE"), path.Join(config, "pip/pip.conf"), path.Join(user.Home, ".pip/pip.conf")) {
-		if key == "index-url" {
-			inherit("PIP_INDEX_URL", value)
-		}
-	}
-	// As a file, not a variable, so that a project's own .npmrc still wins.
-	var npmrc strings.Builder
-	for key, value := range settings(host, user.Get("NPM_CONFIG_USERCONFIG"), path.Join(user.Home, ".npmrc")) {
-		if key == "registry" || key == "ignore-scripts" || key == "save-exact" || (strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry")) {
-			npmrc.WriteString(key + "=" + value + "\n")
-		}
-	}
-	if npmrc.Len() > 0 {
-		const target = plan.RunDir + "/npmrc"
-		extras.Steps = append(extras.Steps, plan.Step{Op: plan.File, Target: target, Data: []byte(npmrc.String())})
-		extras.Env["NPM_CONFIG_USERCONFIG"] = target
-	}
-}
-
-// settings yields the KEY=VALUE lines of the first of files that exists, but
-// none whose value holds a password.
-func settings(host *probe.Host, files ...string) func(yield func(key, value string) bool) {
-	return func(yield func(key, value string) bool) {
-		at := slices.IndexFunc(files, func(file string) bool { return path.IsAbs(file) && host.Is(file, plan.Regular) })
-		if at < 0 {
-			return
-		}
-		for line := range strings.Lines(string(host.Read(files[at], 1<<20))) {
-			key, value, ok := strings.Cut(line, "=")
-			if value = strings.TrimSpace(value); ok && !plan.HasPassword(value) && !strings.ContainsAny(value, "?\x00") && !yield(strings.TrimSpace(key), value) {
-				return
-			}
-		}
-	}
 }

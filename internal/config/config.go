@@ -15,6 +15,7 @@ import (
 	"paddock/internal/fsutil"
 	"paddock/internal/policy"
 	"paddock/internal/profile"
+	"paddock/internal/registry"
 	"paddock/internal/userenv"
 )
 
@@ -61,6 +62,8 @@ type Loaded struct {
 	// Files are the files that were read, in order.
 	Files   []File
 	Skipped []policy.Skip
+	// Registries is nil where the built-in layer is left out.
+	Registries *registry.Settings
 }
 
 // File is one policy file in use.
@@ -137,7 +140,7 @@ func Check(env userenv.Env, path string) (*Loaded, error) {
 }
 
 func (l *loader) merge() *Loaded {
-	loaded := &Loaded{Files: l.files}
+	loaded := &Loaded{Files: l.files, Registries: l.registries}
 	loaded.Policy, loaded.Skipped = policy.Merge(l.documents...)
 	for i, skip := range loaded.Skipped {
 		if skip.Why == policy.SkipUntrusted && slices.Contains(l.elsewhere, skip.Origin.File) {
@@ -152,7 +155,8 @@ func (l *loader) builtIn(r Request) error {
 	if err := l.data(Extra{"built-in", policy.LayerBuiltin, profile.Base()}); err != nil {
 		return err
 	}
-	l.hosts("your npm and Go settings", policy.LayerBuiltin, profile.RegistryHosts(r.Env))
+	l.registries = registry.Read(r.Env, r.Project)
+	l.hosts("your registry settings", policy.LayerBuiltin, l.registries.OpenHosts())
 	if r.Profile == nil {
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 	"paddock/internal/fsutil"
 	"paddock/internal/policy"
 	"paddock/internal/profile"
+	"paddock/internal/registry"
 	"paddock/internal/userenv"
 )
 
@@ -31,6 +32,8 @@ type loader struct {
 	size int
 	// elsewhere names the projects' files that are not at this project's top.
 	elsewhere []string
+
+	registries *registry.Settings
 }
 
 type seenKey struct {

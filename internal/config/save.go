@@ -16,25 +16,26 @@ import (
 	"paddock/internal/userenv"
 )
 
-// Saved is a grant to keep. One of Host, Path and Port is set.
+// Saved is a grant to keep. One of Host, Path, Port, Login and Variable is set.
 type Saved struct {
 	// Project is the one project that it is for; empty means every project.
 	Project string
-	Host    string
+	// Agent, if set, is the one agent that it is for, in every project.
+	Agent string
+	Host  string
 	// Path is absolute, and never a pattern.
 	Path  string
 	Write bool
 	Port  int
+	// Login is an entry of "logins", and Variable one of "env.pass".
+	Login, Variable string
 }
 
 // Save adds a grant to the user's policy and returns that file's path. All else
 // in the file stays byte for byte, as do its mode and the links to it. A file
 // that cannot be parsed is left untouched.
 func Save(env userenv.Env, saved Saved) (string, error) {
-	path := BaseFile(env)
-	if saved.Project != "" {
-		path = SavedFile(env, saved.Project)
-	}
+	path := saved.file(env)
 	key, entry, err := saved.entry(env)
 	if err != nil {
 		return path, err
@@ -65,11 +66,25 @@ func Save(env userenv.Env, saved Saved) (string, error) {
 	return path, nil
 }
 
+func (s Saved) file(env userenv.Env) string {
+	switch {
+	case s.Project != "":
+		return SavedFile(env, s.Project)
+	case s.Agent != "":
+		return filepath.Join(env.ConfigDir(), s.Agent+".json")
+	}
+	return BaseFile(env)
+}
+
 func (s Saved) entry(env userenv.Env) (key, entry string, err error) {
 	switch {
 	case s.Host != "":
 		rule, err := policy.ParseHost(s.Host, policy.Origin{})
 		return "network.allowedDomains", rule.Text, err
+	case s.Login != "":
+		return "logins", s.Login, nil
+	case s.Variable != "":
+		return "env.pass", s.Variable, nil
 	case s.Path == "":
 		return "network.publishPorts", strconv.Itoa(s.Port), nil
 	case s.Write:

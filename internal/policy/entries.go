@@ -38,6 +38,7 @@ func (p *Policy) Entries() []Entry {
 	for _, name := range slices.Sorted(maps.Keys(p.Secrets)) {
 		list.secret(name, p.Secrets[name])
 	}
+	setting(&list, "logins", p.Logins...)
 	setting(&list, "process.denyExec", p.Process.DenyExec...)
 	setting(&list, "process.allowExec", p.Process.AllowExec...)
 	setting(&list, "process.allowNested", p.Process.AllowNested)

@@ -46,6 +46,7 @@ var keyTable = sync.OnceValue(func() shape {
 			key{"set", "Variables with a fixed value.", named(`{"CI": "1"}`, text(`"1"`, (*decoder).setVar))},
 		)},
 		key{"secrets", "Variables that hold a stand-in, swapped for the real value at the gateway.", secretKeys()},
+		key{"logins", "Your logins to registries and clouds that the sandbox may use, as `paddock connect` writes them.", list(text(`"npm@npm.example.com:443"`, (*decoder).login))},
 		key{"process", "Which programs can run.", processKeys()},
 		key{"desktop", "What the host's desktop does for the sandbox.", desktopKeys()},
 		key{"limits", "What the whole sandbox may use.", object(

@@ -88,6 +88,7 @@ func openings(from *Policy) *Policy {
 		// A variable such as BASH_ENV or a base URL steers what runs inside.
 		Env:     from.Env,
 		Secrets: from.Secrets,
+		Logins:  from.Logins,
 	}
 }
 
@@ -111,6 +112,7 @@ func (m *merger) open(doc *Document) {
 	for name, value := range from.Env.Set {
 		put(&p.Env.Set, name, value)
 	}
+	p.Logins = append(p.Logins, from.Logins...)
 	for name, secret := range from.Secrets {
 		// Hosts add up only for one source: a new value does not go to the old hosts.
 		if earlier, ok := p.Secrets[name]; ok && (secret.From == "" || secret.From == earlier.From) {

@@ -159,6 +159,7 @@ type Policy struct {
 	Network    Network
 	Env        Env
 	Secrets    map[string]Secret
+	Logins     []Setting[Login]
 	Process    Process
 	Limits     Limits
 	Desktop    Desktop

@@ -61,16 +61,6 @@ base_url = "http://localhost:11434"
 	}
 }
 
-func TestRegistryHostsAreTheUsersOwn(t *testing.T) {
-	files := map[string]string{
-		".npmrc":         "; registry=https://comment.test\nregistry = https://npm.test/\n@corp:registry=\"https://u:p@scope.test:444\"\n",
-		"project/.npmrc": "registry=https://project.test\n",
-		".config/go/env": "GOPROXY=https://file.test,direct\n",
-	}
-	want(t, RegistryHosts(user(t, files)), "file.test:443", "npm.test:443", "scope.test:444")
-	want(t, RegistryHosts(user(t, files, "GOPROXY=https://a.test|http://b.test,off")), "a.test:443", "b.test:80", "npm.test:443", "scope.test:444")
-}
-
 func TestHostOfRefusesWhatIsNoHost(t *testing.T) {
 	for _, address := range []string{"", "x.test", "ftp://x.test", "https://*.test", "https://${HOST}/", "https://a..test", "http://0.0.0.0", "http://x.test:0"} {
 		if host, ok := HostOf(address); ok {

@@ -99,7 +99,8 @@ func (s *Sandbox) onRefusedHost(hear func(unsafeHost string, port int, decision 
 
 // reportNetwork logs what the gateway decided, and tells the user of failures.
 func (s *Sandbox) reportNetwork(event gateway.Event) {
-	target, decision := event.Target(), event.Decision
+	target, decision := event.Target(), s.withLoginRemedy(event.Host, event.Decision)
+	s.noteMissingLogin(event)
 	entry := journal.Event{Kind: journal.KindNetwork, Decision: journal.Deny, Target: target, Rule: decision.Reason(), Detail: event.Detail}
 	if decision.Allow {
 		entry.Decision = journal.Allow

@@ -50,6 +50,8 @@ func (s *Sandbox) prepareSecrets() error {
 	if err := s.adoptLogins(); err != nil {
 		return err
 	}
+	s.prepareRegistries()
+	s.prepareClouds(roots)
 	if len(s.secrets.all) == 0 && len(s.Policy().Network.Rules) == 0 {
 		return nil
 	}
@@ -117,6 +119,8 @@ func (s *Sandbox) resolveSecrets(roots func() *x509.CertPool) ([]string, error) 
 
 // foreseeSecrets is the part of prepareSecrets that `why` must agree with.
 func (s *Sandbox) foreseeSecrets() error {
+	s.prepareRegistries()
+	s.prepareClouds(nil)
 	resolver := &secretref.Resolver{Env: s.Env, Writable: s.mayWrite}
 	for name, wanted := range s.Policy().Secrets {
 		if len(wanted.Hosts) > 0 && !strings.HasPrefix(wanted.From, "file:") {

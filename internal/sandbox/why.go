@@ -104,6 +104,7 @@ func (s *Sandbox) answer(q Question) Answer {
 		if d, err = decideTarget(s.Policy(), q.Target); err != nil {
 			a.Error = err.Error()
 		}
+		d = s.withLoginRemedy(hostInTarget(q.Target), d)
 	case "read":
 		d, a.Private = p.Read(file), p.Private(file)
 	case "write":

@@ -39,6 +39,9 @@ type Secret struct {
 	Scope func(Request) error
 	// Renew is what the user can do when a scoped secret no longer works.
 	Renew string
+	// Sign, if set, is given each request on TLS to a pinned host, and uses a
+	// credential of its own. Value is then only a filler.
+	Sign Signer
 }
 
 func (s *Secret) pinned(host string, port int) bool {

@@ -63,8 +63,7 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.prepare(ctx)
 		x.inject()
 		x.applyScopes()
-		x.swap()
-		err = x.forward()
+		err = x.send()
 	}
 	if err == nil {
 		return

@@ -1,0 +1,129 @@
+package registry
+
+import (
+	"bytes"
+	"encoding/xml"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+)
+
+// mavenSettings is the part of settings.xml that is carried in. Properties and
+// proxies are not: they often hold passwords.
+type mavenSettings struct {
+	XMLName xml.Name           `xml:"settings"`
+	Servers []mavenServer      `xml:"servers>server"`
+	Mirrors []*mavenRepository `xml:"mirrors>mirror"`
+	Profile []struct {
+		ID           string             `xml:"id"`
+		ByDefault    bool               `xml:"activation>activeByDefault"`
+		Repositories []*mavenRepository `xml:"repositories>repository"`
+		Plugins      []*mavenRepository `xml:"pluginRepositories>pluginRepository"`
+	} `xml:"profiles>profile"`
+	Active []string `xml:"activeProfiles>activeProfile"`
+}
+
+type mavenServer struct {
+	ID       string        `xml:"id"`
+	User     string        `xml:"username,omitempty"`
+	Password string        `xml:"password,omitempty"`
+	Headers  []mavenHeader `xml:"configuration>httpHeaders>property"`
+}
+
+type mavenHeader struct {
+	Name  string `xml:"name"`
+	Value string `xml:"value"`
+}
+
+type mavenRepository struct {
+	ID        string       `xml:"id"`
+	URL       string       `xml:"url"`
+	MirrorOf  string       `xml:"mirrorOf,omitempty"`
+	Blocked   bool         `xml:"blocked,omitempty"`
+	Releases  *mavenPolicy `xml:"releases"`
+	Snapshots *mavenPolicy `xml:"snapshots"`
+
+	registry *Registry
+}
+
+type mavenPolicy struct {
+	Enabled string `xml:"enabled,omitempty"`
+	Update  string `xml:"updatePolicy,omitempty"`
+}
+
+func (s *Settings) readMaven() {
+	file := s.home(".m2/settings.xml")
+	text, ok := s.read("maven", file)
+	if text == nil && ok {
+		return
+	}
+	var settings mavenSettings
+	decoder := xml.NewDecoder(bytes.NewReader(text))
+	// What is carried is ASCII in any of the encodings that a file may declare.
+	decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) { return input, nil }
+	if ok && decoder.Decode(&settings) != nil {
+		s.Problems, ok = append(s.Problems, Problem{"maven", file, errors.New("it is not valid Maven settings")}), false
+	}
+	repositories := slices.Clone(settings.Mirrors)
+	for _, profile := range settings.Profile {
+		repositories = slices.Concat(repositories, profile.Repositories, profile.Plugins)
+	}
+	if !ok {
+		settings, repositories = mavenSettings{Mirrors: []*mavenRepository{{ID: "nowhere", URL: "https://" + Nowhere + "/", MirrorOf: "*"}}}, nil
+	}
+	for _, repository := range repositories {
+		if address := s.mavenText(repository.URL); !repository.Blocked {
+			repository.registry = s.add("maven", address, file)
+		}
+		if at := slices.IndexFunc(settings.Servers, func(server mavenServer) bool { return server.ID == repository.ID }); at >= 0 {
+			s.mavenLogin(repository.registry, settings.Servers[at], file)
+		}
+	}
+	s.onWrite(func(in *Inside) {
+		inside := settings
+		inside.Servers = mavenServers(settings.Servers, repositories)
+		for _, repository := range repositories {
+			if r := repository.registry; r != nil {
+				repository.URL = r.address.String()
+			} else {
+				repository.URL = r.link(repository.URL)
+			}
+		}
+		in.Files[file], _ = xml.MarshalIndent(inside, "", "  ")
+	})
+}
+
+func (s *Settings) mavenText(text string) string { return s.expand(strings.TrimSpace(text), "${env.") }
+
+func (s *Settings) mavenLogin(r *Registry, server mavenServer, file string) {
+	switch password := s.mavenText(server.Password); {
+	case r == nil:
+	case strings.HasPrefix(password, "{") && strings.HasSuffix(password, "}"):
+		s.Problems = append(s.Problems, Problem{"maven", file, errors.New("the password of " + server.ID + " is encrypted; use ${env.NAME} instead")})
+	case password != "":
+		r.user, r.Token = s.mavenText(server.User), password
+	case len(server.Headers) == 1:
+		r.user, r.Token = "", s.mavenText(server.Headers[0].Value)
+	}
+}
+
+// mavenServers returns the logins that have a stand-in, and those that only name
+// a variable, which a secret of the policy can fill.
+func mavenServers(servers []mavenServer, repositories []*mavenRepository) (kept []mavenServer) {
+	for _, server := range servers {
+		at := slices.IndexFunc(repositories, func(r *mavenRepository) bool {
+			return r.ID == server.ID && r.registry != nil && r.registry.StandIn != ""
+		})
+		password := strings.TrimSpace(server.Password)
+		switch {
+		case at >= 0 && password != "":
+			kept = append(kept, mavenServer{ID: server.ID, User: repositories[at].registry.user, Password: repositories[at].registry.StandIn})
+		case at >= 0 && len(server.Headers) > 0:
+			kept = append(kept, mavenServer{ID: server.ID, Headers: []mavenHeader{{server.Headers[0].Name, repositories[at].registry.StandIn}}})
+		case strings.HasPrefix(password, "${env.") && strings.Index(password, "}") == len(password)-1:
+			kept = append(kept, mavenServer{ID: server.ID, User: server.User, Password: password})
+		}
+	}
+	return kept
+}

@@ -1,0 +1,127 @@
+//go:build rigs
+
+package conformance
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"testing"
+
+	"paddock/test/rig"
+)
+
+const registryToken = "made-up-registry-token-5Hq8Zt"
+
+// registryOf serves files by path, to callers who have the token.
+func registryOf(files map[string]string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, password, _ := r.BasicAuth()
+		body, found := files[r.URL.Path]
+		switch {
+		case password != registryToken && r.Header.Get("Authorization") != registryToken:
+			w.Header().Set("WWW-Authenticate", `Basic realm="packages"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		case !found:
+			http.NotFound(w, r)
+		default:
+			_, _ = w.Write([]byte(body))
+		}
+	})
+}
+
+func registryZip(files map[string]string) string {
+	var out bytes.Buffer
+	archive := zip.NewWriter(&out)
+	for name, text := range files {
+		w, _ := archive.Create(name)
+		_, _ = w.Write([]byte(text))
+	}
+	_ = archive.Close()
+	return out.String()
+}
+
+func registryCrate() map[string]string {
+	var out bytes.Buffer
+	packed := gzip.NewWriter(&out)
+	archive := tar.NewWriter(packed)
+	for name, text := range map[string]string{"Cargo.toml": "[package]\nname = 'inner'\nversion = '1.0.0'\n", "src/lib.rs": ""} {
+		_ = archive.WriteHeader(&tar.Header{Name: "inner-1.0.0/" + name, Size: int64(len(text)), Mode: 0o644})
+		_, _ = archive.Write([]byte(text))
+	}
+	_, _ = archive.Close(), packed.Close()
+	return map[string]string{
+		"/index/config.json":       `{"dl": "https://packages.test/dl", "auth-required": true}`,
+		"/index/in/ne/inner":       fmt.Sprintf(`{"name":"inner","vers":"1.0.0","deps":[],"features":{},"cksum":"%x"}`, sha256.Sum256(out.Bytes())),
+		"/dl/inner/1.0.0/download": out.String(),
+	}
+}
+
+func TestPrivateRegistriesWorkAfterOneCommand(t *testing.T) {
+	type files = map[string]string
+	wheel := files{
+		"/py/simple/inner/": `<!DOCTYPE html><a href="/py/files/inner-1.0-py3-none-any.whl">inner-1.0-py3-none-any.whl</a>`,
+		"/py/files/inner-1.0-py3-none-any.whl": registryZip(files{
+			"inner.py": "", "inner-1.0.dist-info/RECORD": "",
+			"inner-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: inner\nVersion: 1.0\n",
+			"inner-1.0.dist-info/WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+		}),
+	}
+	const parent = "<groupId>corp</groupId><artifactId>inner</artifactId><version>1</version>"
+	tools := []struct {
+		name, install  string
+		served, onDisk files
+	}{
+		{"pip", "pip install -q --retries 0 --disable-pip-version-check --target got inner && test -f got/inner.py", wheel, files{
+			"~/.config/pip/pip.conf": "[global]\nextra-index-url = https://me:" + registryToken + "@packages.test/py/simple\n",
+		}},
+		{"uv", "UV_HTTP_RETRIES=0 uv pip install -q --target got inner && test -f got/inner.py", wheel, files{
+			"~/.config/uv/uv.toml": "[[index]]\nname = 'corp'\nurl = 'https://packages.test/py/simple'\n",
+			"~/.netrc":             "machine packages.test login me password " + registryToken,
+		}},
+		{"cargo", "CARGO_NET_RETRY=0 cargo fetch && ls $CARGO_HOME/registry/cache/*/inner-1.0.0.crate", registryCrate(), files{
+			"~/.cargo/config.toml":      "[registries.corp]\nindex = 'sparse+https://packages.test/index/'\n[source.crates-io]\nreplace-with = 'corp'\n",
+			"~/.cargo/credentials.toml": "[registries.corp]\ntoken = '" + registryToken + "'\n",
+			"Cargo.toml":                "[package]\nname = 'app'\nversion = '1.0.0'\n[dependencies]\ninner = '1'\n", "src/lib.rs": "",
+		}},
+		{"maven", "mvn -B -q validate", files{
+			"/m2/corp/inner/1/inner-1.pom": "<project><modelVersion>4.0.0</modelVersion>" + parent + "<packaging>pom</packaging></project>",
+		}, files{
+			"~/.m2/settings.xml": "<settings><servers><server><id>corp</id><username>me</username><password>" + registryToken + "</password></server></servers>" +
+				"<mirrors><mirror><id>corp</id><mirrorOf>*</mirrorOf><url>https://packages.test/m2</url></mirror></mirrors></settings>",
+			"pom.xml": "<project><modelVersion>4.0.0</modelVersion><parent>" + parent + "</parent><artifactId>app</artifactId></project>",
+		}},
+		{"go", "go mod download corp.test/inner@v1.0.0", files{
+			"/go/corp.test/inner/@v/v1.0.0.info": `{"Version": "v1.0.0"}`, "/go/corp.test/inner/@v/v1.0.0.mod": "module corp.test/inner\n",
+			"/go/corp.test/inner/@v/v1.0.0.zip": registryZip(files{"corp.test/inner@v1.0.0/go.mod": "module corp.test/inner\n"}),
+		}, files{
+			"~/.config/go/env": "GOPROXY=https://packages.test/go|https://pypi.org\nGONOSUMDB=corp.test\n", "go.mod": "module app\n",
+			"~/.netrc": "machine packages.test login me password " + registryToken,
+		}},
+	}
+	for _, tool := range tools {
+		t.Run(tool.name, func(t *testing.T) {
+			t.Parallel()
+			m := rig.New(t)
+			m.UseRigs("uv", "cargo", "python3")
+			m.Use("go", "mvn")
+			private, public := m.World.HTTPS("packages.test", registryOf(tool.served)), m.World.HTTPS("pypi.org", http.NotFoundHandler())
+			for name, text := range tool.onDisk {
+				m.Write(name, text)
+			}
+			m.Inside(tool.install).Fails().Says("paddock connect " + tool.name)
+			if private.Connections()+public.Connections() > 0 {
+				t.Fatal("a registry was reached before the private one was granted")
+			}
+			m.Paddock("connect", tool.name).OK().Prints("packages.test:443")
+			m.Inside(tool.install).OK().Lacks("paddock:")
+			const search = "env; cat ~/.netrc ~/.config/*/* ~/.cargo/* ~/.m2/* /.cargo/* /run/paddock/npmrc; true"
+			m.Inside(search).OK().Prints("packages.test").Lacks(registryToken)
+			m.Inside(search, "--allow-read", "~").OK().Prints("packages.test").Lacks(registryToken)
+		})
+	}
+}
