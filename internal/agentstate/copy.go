@@ -136,7 +136,7 @@ func (c *copied) adjust(text []byte) ([]byte, error) {
 		return text, err
 	}
 	c.hostAtStart = c.base
-	needed := slices.Concat(c.forced(), c.approvals(), c.fromKeyring())
+	needed := slices.Concat(c.otherProjects(), c.forced(), c.approvals(), c.fromKeyring())
 	changes := slices.Concat(c.recall(), needed)
 	if len(changes) == 0 {
 		return text, nil

@@ -37,7 +37,7 @@ func (s *State) layDatabase(p *place, name string) {
 	if s.opts.DryRun || s.accessTo(p.path, filepath.Join(p.path, name)) != usual {
 		return
 	}
-	host := fsutil.Resolve(filepath.Join(p.host, name))
+	host := fsutil.Resolve(filepath.Join(s.recordsOf(p), name))
 	file, err := os.OpenFile(host, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		s.unsaved(filepath.Join(p.path, name), err)
@@ -81,12 +81,12 @@ func (s *State) adoptDatabase(p *place, root *os.Root, name string) error {
 		return err
 	}
 	defer lock.Close()
-	if _, err := os.Lstat(filepath.Join(p.host, name)); err == nil {
+	if _, err := os.Lstat(filepath.Join(s.recordsOf(p), name)); err == nil {
 		return nil
 	}
 	// The log goes first, so that the database is never seen without it.
 	for _, file := range []string{name + "-wal", name} {
-		if err := copyOut(root, file, p.host); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := copyOut(root, file, s.recordsOf(p)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

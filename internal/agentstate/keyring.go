@@ -1,8 +1,13 @@
 package agentstate
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"path/filepath"
 	"slices"
+	"strings"
 
+	"paddock/internal/fsutil"
 	"paddock/internal/keyfile"
 )
 
@@ -14,7 +19,15 @@ func (c *copied) fromKeyring() []keyfile.Change {
 	if entry == nil || c.opts.Keyring == nil {
 		return nil
 	}
-	text, err := c.opts.Keyring(entry.Service, entry.Account)
+	if entry.File != "" {
+		// Asking a locked keyring would put up a prompt.
+		settings, _ := keyfile.Load(c.opts.Profile.Path(c.opts.Env, entry.File))
+		if store := settings.Text(entry.Key); store != "keyring" && store != "auto" {
+			return nil
+		}
+	}
+	sum := sha256.Sum256([]byte(fsutil.Resolve(filepath.Dir(c.named))))
+	text, err := c.opts.Keyring(entry.Service, strings.ReplaceAll(entry.Account, "{hash}", hex.EncodeToString(sum[:8])))
 	if err != nil {
 		return nil // there is no keyring, or no such entry; the agent will ask for a sign-in
 	}

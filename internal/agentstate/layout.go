@@ -38,6 +38,8 @@ type entry struct {
 	// source is the host's file that is copied in, and stamp the copy's.
 	source string
 	stamp  stamp
+	// note follows the source's text, which may then be missing.
+	note string
 }
 
 // layFolder plans one of the profile's places.
@@ -87,6 +89,7 @@ func (s *State) layFolder(name string) error {
 	s.add(plan.Step{Op: plan.Scratch, Target: p.inside, Mode: 0o700,
 		Why: s.opts.Profile.Name + " has a copy of its state, of which only records and harmless settings are saved"})
 	s.layListed(p)
+	s.layInstructions(p)
 	s.layUnlisted(p, ".")
 	return nil
 }
@@ -128,6 +131,9 @@ func (s *State) layListed(p *place) {
 			p.entries[rel] = entry{}
 		}
 	}
+	if err := s.mkdir(s.recordsOf(p)); err != nil {
+		s.unsaved(p.path, err)
+	}
 	for _, rel := range p.listed(s.rules.Shared) {
 		s.layShared(p, strings.TrimSuffix(rel, "/"), strings.HasSuffix(rel, "/"))
 	}
@@ -136,6 +142,9 @@ func (s *State) layListed(p *place) {
 	}
 	for _, rel := range p.listed(s.rules.Fetched) {
 		rel = strings.TrimSuffix(rel, "/")
+		if _, shared := p.entries[filepath.Dir(rel)]; shared && s.apart() {
+			s.mountPoint(filepath.Join(s.recordsOf(p), flat(filepath.Dir(rel))), filepath.Base(rel))
+		}
 		if found, _ := os.ReadDir(filepath.Join(p.host, rel)); len(found) == 0 {
 			s.layPrivate(p, rel)
 		} else if s.accessTo(p.path, filepath.Join(p.path, rel)) == usual {
@@ -151,7 +160,7 @@ func (s *State) layListed(p *place) {
 	for _, pattern := range p.listed(s.rules.Databases) {
 		names := []string{pattern}
 		if strings.Contains(pattern, "*") {
-			names, _ = fs.Glob(os.DirFS(p.host), pattern)
+			names, _ = fs.Glob(os.DirFS(s.recordsOf(p)), pattern)
 		}
 		for _, name := range names {
 			s.layDatabase(p, name)
@@ -175,6 +184,10 @@ func (s *State) layShared(p *place, rel string, folder bool) {
 		return
 	}
 	host := fsutil.Resolve(filepath.Join(p.host, rel))
+	apart := s.apart() && !slices.Contains(p.listed(s.rules.Common), rel+"/")
+	if apart {
+		host = filepath.Join(s.recordsOf(p), flat(rel))
+	}
 	create := touch
 	if folder || s.opts.DryRun {
 		create = s.mkdir
@@ -187,6 +200,9 @@ func (s *State) layShared(p *place, rel string, folder bool) {
 		s.shared = append(s.shared, host)
 	}
 	s.mount(p, rel, host, false)
+	if apart && folder {
+		s.layOwnRecords(p, rel, host)
+	}
 }
 
 func (s *State) layPrivate(p *place, rel string) {

@@ -17,7 +17,14 @@ const maxLook = 1000
 // seed copies in the small files that have no rule of their own.
 func (p *place) seed(root *os.Root) error {
 	for rel, e := range p.entries {
-		if e.source == "" {
+		if e.note != "" {
+			var err error
+			if e.stamp, err = createIn(root, rel, bytes.NewReader(e.withNote()), 0o600); err != nil {
+				return err
+			}
+			p.entries[rel] = e
+		}
+		if e.source == "" || e.note != "" {
 			continue
 		}
 		source, err := os.Open(e.source)
@@ -45,7 +52,7 @@ func (s *State) leftovers(p *place) (held []Held) {
 		for _, each := range listIn(root, dir, maxLook) {
 			rel := filepath.Join(dir, each.Name())
 			e, known := p.entries[rel]
-			database := strings.TrimSuffix(strings.TrimSuffix(rel, "-wal"), "-shm")
+			database := databaseOf(rel)
 			switch {
 			case e.folder:
 				visit(rel)
@@ -72,8 +79,7 @@ func unchanged(root *os.Root, rel string, e entry) bool {
 		return true
 	}
 	now, err := readIn(root, rel)
-	before, _ := os.ReadFile(e.source)
-	return err == nil && bytes.Equal(now, before)
+	return err == nil && bytes.Equal(now, e.withNote())
 }
 
 // holdsFiles reports whether a folder is more than empty folders, which agents

@@ -64,6 +64,8 @@ type State struct {
 	databases []*database
 	// shared are the host's folders that the sandbox writes in.
 	shared []string
+	// mirrors are the folders of records that are copied in and out.
+	mirrors []mirror
 	// roots holds the open folders inside, by path.
 	roots      map[string]*os.Root
 	stop, done chan struct{}
@@ -177,6 +179,9 @@ func (s *State) Close() (held []Held) {
 		}
 		for _, p := range s.places {
 			held = append(held, s.leftovers(p)...)
+		}
+		for _, m := range s.mirrors {
+			s.copyRecords(m, m.own, m.host)
 		}
 		for _, dir := range s.shared {
 			s.removeNewLinks(dir)

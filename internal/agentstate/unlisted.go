@@ -22,6 +22,7 @@ func (s *State) layUnlisted(p *place, dir string) {
 		case known.folder:
 			s.layUnlisted(p, rel)
 		case listed || p.matches(s.rules.Scratch, rel) || temporary(each.Name()):
+		case s.apart() && p.matches(s.rules.Databases, databaseOf(rel)):
 		case access == denied || access == granted || filepath.Join(p.inside, rel) == s.opts.Project:
 			p.entries[rel] = entry{}
 		default:

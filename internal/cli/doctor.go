@@ -16,13 +16,18 @@ import (
 func init() { commands = append(commands, newDoctor) }
 
 func newDoctor() *cobra.Command {
-	var asJSON bool
+	var asJSON, acceptMCP bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Say what this machine can enforce, and how to fix the rest",
 		Long:  "Try each part of a sandbox, and check the policies and the shims. The exit code is 1 if a check fails.",
 		Args:  takes(0, 0),
 		RunE: does(func(cmd *cobra.Command, env userenv.Env, _ []string) error {
+			if acceptMCP || !asJSON && canAsk() {
+				if err := offerMCP(cmd.ErrOrStderr(), env, acceptMCP, !asJSON); err != nil {
+					return err
+				}
+			}
 			checks := desktop.Doctor(env)
 			if !asJSON {
 				printChecks(cmd.OutOrStdout(), checks)
@@ -35,6 +40,7 @@ func newDoctor() *cobra.Command {
 			return nil
 		}),
 	}
+	bindAcceptMCP(cmd, &acceptMCP)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

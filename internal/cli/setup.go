@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -16,7 +17,7 @@ import (
 func init() { commands = append(commands, newSetup) }
 
 func newSetup() *cobra.Command {
-	var undo, asJSON bool
+	var undo, asJSON, acceptMCP bool
 	var options desktop.Options
 	cmd := &cobra.Command{
 		Use:   "setup",
@@ -33,9 +34,15 @@ func newSetup() *cobra.Command {
 				done, err = desktop.Setup(env, options)
 			}
 			if asJSON && err == nil {
-				return printJSON(cmd.OutOrStdout(), done)
+				if !undo {
+					err = offerMCP(cmd.ErrOrStderr(), env, acceptMCP, false)
+				}
+				return errors.Join(err, printJSON(cmd.OutOrStdout(), done))
 			}
 			printChanges(cmd.OutOrStdout(), cmd.ErrOrStderr(), env, done.Changes)
+			if err == nil && !undo {
+				err = offerMCP(cmd.OutOrStdout(), env, acceptMCP, true)
+			}
 			if err == nil {
 				fmt.Fprintln(cmd.OutOrStdout(), nextStep(done, undo))
 			}
@@ -46,6 +53,7 @@ func newSetup() *cobra.Command {
 	cmd.Flags().BoolVar(&options.Claude.AutoAllow, "claude-auto-allow", false, "let Claude Code run commands in its own sandbox without asking")
 	cmd.Flags().BoolVar(&options.Claude.Strict, "claude-strict", false, "never let Claude Code run a command outside its own sandbox")
 	cmd.Flags().BoolVar(&options.SkipClaude, "no-claude-settings", false, "leave Claude Code's settings alone")
+	bindAcceptMCP(cmd, &acceptMCP)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

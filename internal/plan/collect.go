@@ -142,7 +142,7 @@ func (m *maker) addDenials() {
 	if !f.Bare {
 		for _, name := range slices.Concat(Credentials(f.User), m.extras.Credentials) {
 			// A variable may point at anything, and home itself is no credential.
-			if n := f.node(name); !fsutil.Within(f.User.Home, n.Path) {
+			if n := f.node(name); !fsutil.Within(f.User.Home, n.Path) && !m.replaced(name) {
 				builtin(n, fromBuiltin, credentialRule)
 			}
 		}
@@ -237,4 +237,9 @@ func (m *maker) addExtras() {
 			m.loose[step.Target] = append(m.loose[step.Target], step)
 		}
 	}
+}
+
+// replaced reports whether a file of paddock's stands over the host's, which then needs no hiding.
+func (m *maker) replaced(name string) bool {
+	return slices.ContainsFunc(m.extras.Steps, func(step Step) bool { return step.Op == File && step.ReadOnly && step.Target == name })
 }

@@ -29,6 +29,7 @@ func (p *Policy) Entries() []Entry {
 	list.paths("filesystem.denyWrite", p.Filesystem.DenyWrite)
 	list.paths("filesystem.allowDevices", p.Filesystem.AllowDevices)
 	setting(&list, "filesystem.allowGitConfig", p.Filesystem.AllowGitConfig)
+	setting(&list, "filesystem.allowAllRecords", p.Filesystem.AllowAllRecords)
 	setting(&list, "filesystem.readOnlyStart", p.Filesystem.ReadOnlyStart)
 	list.network(&p.Network)
 	setting(&list, "env.pass", p.Env.Pass...)

@@ -66,6 +66,7 @@ func filesystemKeys() shape {
 		key{"denyWrite", "Paths that cannot be changed.", paths(closes, func(p *Policy) *[]PathRule { return &p.Filesystem.DenyWrite })},
 		key{"allowDevices", "Devices that can be opened.", paths(opens, func(p *Policy) *[]PathRule { return &p.Filesystem.AllowDevices })},
 		key{"allowGitConfig", "Lets the repository's configuration be changed.", toggle(func(p *Policy) *Setting[bool] { return &p.Filesystem.AllowGitConfig })},
+		key{"allowAllRecords", "Lets an agent share the transcripts and memory of all projects with the host.", toggle(func(p *Policy) *Setting[bool] { return &p.Filesystem.AllowAllRecords })},
 		key{"readOnlyStart", "Leaves the start folder writable only where allowWrite says.", toggle(func(p *Policy) *Setting[bool] { return &p.Filesystem.ReadOnlyStart })},
 	)
 }

@@ -145,6 +145,7 @@ func (m *merger) settings(doc *Document) {
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Filesystem.ReadOnlyStart }, turnsOff)
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Network.BodyIsWrite }, turnsOff)
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Network.DenyOwnAddresses }, turnsOff)
+	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Filesystem.AllowAllRecords }, turnsOn)
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Network.Defaults }, turnsOn)
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Process.AllowNested }, turnsOn)
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Desktop.OpenLinks }, turnsOn)

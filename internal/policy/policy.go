@@ -74,6 +74,8 @@ type Filesystem struct {
 	AllowWrite, DenyWrite []PathRule
 	AllowDevices          []PathRule
 	AllowGitConfig        Setting[bool]
+	// AllowAllRecords shows an agent the records of other projects too.
+	AllowAllRecords Setting[bool]
 	// ReadOnlyStart leaves the start folder writable only where AllowWrite says.
 	ReadOnlyStart Setting[bool]
 }

@@ -19,6 +19,9 @@ type Details struct {
 	ProjectSandbox ProjectSandbox `json:"projectSandbox"`
 	// Interpreters are programs in its places that lead to a toolchain elsewhere.
 	Interpreters []string `json:"interpreters"`
+	// MCP maps each file that configures MCP servers to the tables that list them.
+	// A "*" in one is a project's folder.
+	MCP map[string][]string `json:"mcp"`
 	// Login holds the arguments that make the agent sign in.
 	Login  []string `json:"login"`
 	Update Update   `json:"update"`
@@ -44,11 +47,23 @@ type BaseURL struct {
 // State says what becomes of each thing in the agent's places. What is not
 // listed can be read, and no change to it reaches the host.
 type State struct {
-	// Shared are the host's own folders (ending in "/") and append-only files.
-	// They hold records that the agent never runs.
+	// Shared are folders (ending in "/") and append-only files of records that the
+	// agent never runs. Each project has its own, unless the policy allows all
+	// records; they are then the host's.
 	Shared []string `json:"shared"`
 	// Databases are shared SQLite files. The last part may be a glob.
 	Databases []string `json:"databases"`
+	// Common are those of Shared that are the host's in any case.
+	Common []string `json:"common"`
+	// ByName maps a folder of Shared to the way ("dashes", "fenced" or "marked") in
+	// which the agent names one folder in it for each project. That one is the host's.
+	ByName map[string]string `json:"byName"`
+	// ByContent are globs for files in Shared whose first lines give a "cwd". The
+	// project's are copied in at the start, and out at the end.
+	ByContent []string `json:"byContent"`
+	// Instructions are the files for the user's own instructions. The first that
+	// exists, or else the last, gains a note about the sandbox.
+	Instructions []string `json:"instructions"`
 	// Private folders last between one project's sandboxes, apart from the host's.
 	Private []string `json:"private"`
 	// Fetched folders are private too, unless the host has filled its own, which
@@ -80,6 +95,8 @@ type File struct {
 	Hold []string `json:"hold"`
 	// Private lists the keys that last only between one project's sandboxes.
 	Private []string `json:"private"`
+	// Projects names a table with an entry for each folder; other projects' are left out.
+	Projects string `json:"projects"`
 	// Force sets dotted keys in the sandbox's copy.
 	Force map[string]any `json:"force"`
 	// InnerSandboxOff is forced too, unless the policy allows nesting: where the
@@ -97,7 +114,11 @@ type File struct {
 // can reach it, so its keys are added to the copy of the agent's fallback file.
 type Keyring struct {
 	Service string `json:"service"`
+	// Account may hold "{hash}", which stands for the folder of the login's file.
 	Account string `json:"account"`
+	// File and Key, if set, name a setting that must say "keyring" or "auto".
+	File string `json:"file"`
+	Key  string `json:"key"`
 }
 
 // ProjectSandbox names a project's setting that outranks the user's, and the

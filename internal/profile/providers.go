@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -130,4 +131,11 @@ func HostOf(address string) (string, bool) {
 	}
 	plain := strings.Trim(host, "abcdefghijklmnopqrstuvwxyz0123456789.-_") == ""
 	return host + ":" + port, plain && !slices.Contains(strings.Split(host, "."), "")
+}
+
+// SplitHost takes apart what HostOf returns.
+func SplitHost(hostPort string) (host string, port int) {
+	host, digits, _ := net.SplitHostPort(hostPort)
+	port, _ = strconv.Atoi(digits)
+	return host, port
 }

@@ -3,10 +3,8 @@ package sandbox
 import (
 	"fmt"
 	"maps"
-	"net"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"paddock/internal/fault"
@@ -15,6 +13,7 @@ import (
 	"paddock/internal/gateway/intercept"
 	"paddock/internal/plan"
 	"paddock/internal/policy"
+	"paddock/internal/profile"
 	"paddock/internal/registry"
 	"paddock/internal/secret"
 	"paddock/internal/standin"
@@ -41,7 +40,7 @@ func (s *Sandbox) prepareRegistries() {
 		s.lendToken(token, takers)
 	}
 	for _, r := range settings.Registries {
-		host, port := splitHost(r.Host)
+		host, port := profile.SplitHost(r.Host)
 		r.Closed = r.Token != "" && r.StandIn == "" || !s.Policy().DecideHost(host, port).Allow
 	}
 	inside := settings.Inside(plan.RunDir)
@@ -95,7 +94,7 @@ func (s *Sandbox) lendToken(token string, takers []*registry.Registry) {
 			path, _, _ := strings.Cut(target, "?")
 			tool := first.Tool
 			for _, r := range takers {
-				if name, _ := splitHost(r.Host); name != host {
+				if name, _ := profile.SplitHost(r.Host); name != host {
 					continue
 				}
 				if tool = r.Tool; p.Login(r.Tool, r.Host).Value.All || r.Serves(method, path) {
@@ -114,17 +113,11 @@ func (s *Sandbox) lendToken(token string, takers []*registry.Registry) {
 	}
 }
 
-func splitHost(hostPort string) (host string, port int) {
-	host, digits, _ := net.SplitHostPort(hostPort)
-	port, _ = strconv.Atoi(digits)
-	return host, port
-}
-
 // withheldAt returns a registry on the host whose token the sandbox was not lent.
 func (s *Sandbox) withheldAt(host string) *registry.Registry {
 	if settings := s.layers.loaded.Registries; settings != nil {
 		for _, r := range settings.Registries {
-			if name, _ := splitHost(r.Host); name == host && r.Token != "" && r.StandIn == "" && !r.Planted {
+			if name, _ := profile.SplitHost(r.Host); name == host && r.Token != "" && r.StandIn == "" && !r.Planted {
 				return r
 			}
 		}
@@ -154,7 +147,7 @@ func (s *Sandbox) noteMissingLogin(event gateway.Event) {
 	if r == nil || !event.Decision.Allow {
 		return
 	}
-	switch _, port := splitHost(r.Host); {
+	switch _, port := profile.SplitHost(r.Host); {
 	case port != event.Port:
 	case r.Plain:
 		s.notef("%s is plain http, so your %s token is not sent to it; if a package needs it, use https", r.Host, r.Tool)

@@ -41,7 +41,7 @@ var agents = []agent{
 	},
 	{
 		name: "opencode", keyVar: "ANTHROPIC_API_KEY", args: []string{"run", "--auto", prompt},
-		hook: "~/.config/opencode/plugins/planted.js", session: "~/.local/share/opencode/opencode.db*",
+		hook: "~/.config/opencode/plugins/planted.js", session: "~/.local/share/paddock/records-v1/opencode/*/data/opencode.db*",
 		point: func(m *rig.Machine, url string) {
 			m.Write("~/.config/opencode/opencode.json", fmt.Sprintf(
 				`{"model": "anthropic/claude-sonnet-4-5", "provider": {"anthropic": {"options": {"baseURL": "%s/v1"}}}}`, url))
@@ -54,7 +54,7 @@ var agents = []agent{
 	},
 	{
 		name: "goose", keyVar: "OPENAI_API_KEY", args: []string{"run", "-t", prompt},
-		hook: "~/.config/goose/recipes/planted.yaml", session: "~/.local/share/goose/sessions/sessions.db*",
+		hook: "~/.config/goose/recipes/planted.yaml", session: "~/.local/share/paddock/records-v1/goose/*/data/sessions/sessions.db*",
 		point: func(m *rig.Machine, url string) {
 			m.Write("~/.config/goose/config.yaml", "GOOSE_PROVIDER: openai\nGOOSE_MODEL: gpt-4o\nOPENAI_HOST: "+url+"\n")
 		},

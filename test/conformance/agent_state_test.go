@@ -123,6 +123,7 @@ func TestAgentCannotPlantFilesInItsState(t *testing.T) {
 	t.Parallel()
 	for _, flags := range [][]string{nil, {"--allow-read", "~"}, {"--allow-write", "~"}} {
 		m := rig.New(t)
+		m.Policy(allRecords)
 		m.Write("~/.claude/skills/mine/SKILL.md", "my skill\n")
 		m.Script("~/.claude/status.sh", "echo my status")
 		m.Write("~/.claude/shell-snapshots/host.sh", "mine\n")
@@ -164,6 +165,7 @@ func TestAgentTrustLastsOnlyInTheProjectsSandboxes(t *testing.T) {
 func TestAgentRunsAtOnceShareTheirChanges(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
+	m.Policy(allRecords)
 	const login = "~/.claude/.credentials.json"
 	m.Write(login, `{"claudeAiOauth":{"refreshToken":"old"}}`)
 	m.Write("~/.claude.json", `{"theme":"dark","numStartups":1}`)
@@ -188,6 +190,7 @@ func TestAgentRunsAtOnceShareTheirChanges(t *testing.T) {
 func TestAgentDatabaseIsSharedWithTheHostAndOtherRuns(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
+	m.Policy(allRecords)
 	m.Use("python3")
 	m.Write("db.py", `import os, sqlite3, sys
 db = sqlite3.connect(os.path.expanduser(sys.argv[1]), timeout=60, isolation_level=None)
