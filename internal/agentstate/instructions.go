@@ -39,7 +39,7 @@ func (s *State) layInstructions(p *place) {
 		return
 	}
 	if host != named {
-		if !fsutil.Within(host, p.host) && (s.secret(named, host) || s.accessTo(host, host) == denied) {
+		if !fsutil.Within(host, p.host) && (s.secret(host, p.host) || s.accessTo(host, host) == denied) {
 			return // layEntry says why it is left out
 		}
 		s.protect(host)

@@ -16,16 +16,25 @@ import (
 
 func init() { days = append(days, day{30, "Wednesday: a private npm registry", privateNPM}) }
 
-// startVerdaccio serves https://npm.corp.test to signed-in users, and returns one's token.
-func startVerdaccio(t *testing.T, w *week) string {
-	dir := w.Mkdir(w.Elsewhere + "/verdaccio")
-	leaf := w.World.CA.Issue("npm.corp.test")
-	key, err := x509.MarshalPKCS8PrivateKey(leaf.PrivateKey)
+// serverFolder makes a folder that holds key.pem and cert.pem for name.
+func serverFolder(t *testing.T, w *week, name string) string {
+	dir, leaf := w.Mkdir(w.Elsewhere+"/"+name), w.World.CA.Issue(name)
+	w.Write(dir+"/key.pem", keyPEM(t, leaf.PrivateKey))
+	w.Write(dir+"/cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: leaf.Certificate[0]})))
+	return dir
+}
+
+func keyPEM(t *testing.T, key any) string {
+	der, err := x509.MarshalPKCS8PrivateKey(key)
 	if err != nil {
 		t.Fatal(err)
 	}
-	w.Write(dir+"/key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
-	w.Write(dir+"/cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: leaf.Certificate[0]})))
+	return string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
+}
+
+// startVerdaccio serves https://npm.corp.test to signed-in users, and returns one's token.
+func startVerdaccio(t *testing.T, w *week) string {
+	dir := serverFolder(t, w, "npm.corp.test")
 	w.Write(dir+"/config.yaml", fmt.Sprintf(`{storage: ./storage, auth: {htpasswd: {file: ./htpasswd}}, web: {enable: false},
 packages: {"**": {access: $authenticated, publish: $authenticated}}, listen: "https://%s:443",
 https: {key: %[2]s/key.pem, cert: %[2]s/cert.pem}, log: {type: stdout, level: warn}}`, w.World.Address("npm.corp.test"), dir))
