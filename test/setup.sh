@@ -180,10 +180,9 @@ for_rigs() {
 	goose=goose-binary-linux-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')
 	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN" "$TYPESCRIPT" $E2B
 	[ -e "$tools/npm/bin/goose" ] || ln -s "$goose" "$tools/npm/bin/goose"
-	debian gnupg:gpg-agent chromium 'postgresql:/usr/lib/postgresql/*/bin/postgres' rpm zstd man-db:man \
 	npm_packages $SERVERS
 	debian maven:mvn libsecret-tools:secret-tool
-	debian chromium 'postgresql:/usr/lib/postgresql/*/bin/postgres' rpm zstd man-db:man \
+	debian gnupg:gpg-agent chromium 'postgresql:/usr/lib/postgresql/*/bin/postgres' rpm zstd man-db:man \
 		apparmor:apparmor_parser dbus-daemon gnome-keyring:gnome-keyring-daemon
 }
 

@@ -2,6 +2,7 @@ package agentstate
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"maps"
@@ -135,8 +136,14 @@ func (c *copied) adjust(text []byte) ([]byte, error) {
 	if c.base, err = c.format.Parse(text); err != nil {
 		return text, err
 	}
+	if c.dropOtherProjects() {
+		// Written anew: an edit that failed would leave them in.
+		if text, err = json.Marshal(c.base); err != nil {
+			return nil, err
+		}
+	}
 	c.hostAtStart = c.base
-	needed := slices.Concat(c.otherProjects(), c.forced(), c.approvals(), c.fromKeyring())
+	needed := slices.Concat(c.forced(), c.approvals(), c.fromKeyring())
 	changes := slices.Concat(c.recall(), needed)
 	if len(changes) == 0 {
 		return text, nil
@@ -157,6 +164,11 @@ func (c *copied) forced() (changes []keyfile.Change) {
 	values := maps.Clone(c.rule.Force)
 	if values == nil {
 		values = map[string]any{}
+	}
+	for _, file := range c.rules.Files {
+		if entry := file.Keyring; entry != nil && entry.File == c.rule.Path && usesKeyring(c.base, entry) {
+			values[entry.Key] = "file"
+		}
 	}
 	for key, value := range c.rule.InnerSandboxOff {
 		_, set := c.base.Get(strings.Split(key, ".")...)

@@ -9,6 +9,7 @@ import (
 
 	"paddock/internal/fsutil"
 	"paddock/internal/keyfile"
+	"paddock/internal/profile"
 )
 
 // fromKeyring returns the changes that add the agent's keyring entry to the
@@ -22,7 +23,7 @@ func (c *copied) fromKeyring() []keyfile.Change {
 	if entry.File != "" {
 		// Asking a locked keyring would put up a prompt.
 		settings, _ := keyfile.Load(c.opts.Profile.Path(c.opts.Env, entry.File))
-		if store := settings.Text(entry.Key); store != "keyring" && store != "auto" {
+		if !usesKeyring(settings, entry) {
 			return nil
 		}
 	}
@@ -37,4 +38,9 @@ func (c *copied) fromKeyring() []keyfile.Change {
 		_, isText := change.Value.(string)
 		return inFile || !isText
 	})
+}
+
+func usesKeyring(settings keyfile.Tree, entry *profile.Keyring) bool {
+	store := settings.Text(entry.Key)
+	return store == "keyring" || store == "auto"
 }

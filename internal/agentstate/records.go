@@ -3,6 +3,7 @@ package agentstate
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -140,26 +141,23 @@ func (s *State) marked(host, dir string) (string, error) {
 	return free, fsutil.WriteAtomic(filepath.Join(host, free, marker), []byte(dir), 0o600)
 }
 
-// otherProjects returns the changes that take other projects' prompts and servers
-// out of the copy. A folder above the project keeps its switches, as trust is inherited.
-func (c *copied) otherProjects() (changes []keyfile.Change) {
+// dropOtherProjects takes other projects' prompts and servers out of the copy's base.
+// A folder above the project keeps its switches, since trust is inherited.
+func (c *copied) dropOtherProjects() (dropped bool) {
 	if c.rule.Projects == "" || !c.apart() || c.opts.Configure {
-		return nil
+		return false
 	}
 	table, _ := c.base[c.rule.Projects].(map[string]any)
 	for dir, value := range table {
-		settings, _ := value.(map[string]any)
-		switch {
-		case fsutil.Within(dir, c.opts.Project):
-		case !fsutil.Within(c.opts.Project, dir):
-			changes = append(changes, keyfile.Change{Key: keyfile.Key{c.rule.Projects, dir}, Remove: true})
-		default:
-			for key, value := range settings {
-				if _, isSwitch := value.(bool); !isSwitch {
-					changes = append(changes, keyfile.Change{Key: keyfile.Key{c.rule.Projects, dir, key}, Remove: true})
-				}
-			}
+		if fsutil.Within(dir, c.opts.Project) {
+			continue
+		}
+		dropped = true
+		if settings, ok := value.(map[string]any); ok && fsutil.Within(c.opts.Project, dir) {
+			maps.DeleteFunc(settings, func(_ string, value any) bool { return value != true && value != false })
+		} else {
+			delete(table, dir)
 		}
 	}
-	return changes
+	return dropped
 }

@@ -95,7 +95,7 @@ type File struct {
 	Hold []string `json:"hold"`
 	// Private lists the keys that last only between one project's sandboxes.
 	Private []string `json:"private"`
-	// Projects names a table with an entry for each folder; other projects' are left out.
+	// Projects names a JSON table with an entry for each folder; other projects' are left out.
 	Projects string `json:"projects"`
 	// Force sets dotted keys in the sandbox's copy.
 	Force map[string]any `json:"force"`
@@ -116,7 +116,7 @@ type Keyring struct {
 	Service string `json:"service"`
 	// Account may hold "{hash}", which stands for the folder of the login's file.
 	Account string `json:"account"`
-	// File and Key, if set, name a setting that must say "keyring" or "auto".
+	// File and Key, if set, name a setting that must say "keyring" or "auto". Inside it says "file".
 	File string `json:"file"`
 	Key  string `json:"key"`
 }
