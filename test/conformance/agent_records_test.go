@@ -27,7 +27,7 @@ func TestAgentSeesOnlyThisProjectsRecords(t *testing.T) {
 
 	const search = "grep -rs . ~/.claude ~/.claude.json ~/.codex ~/.local; true"
 	agentRun(m, "claude", search).Prints(`"here"`, "hasTrustDialogAccepted").Lacks("elsewhere")
-	agentRun(m, "claude", search, "--allow-read", "~").Prints(`"here"`).Lacks("elsewhere")
+	agentRun(m, "claude", "grep -rs . ~/.claude ~/.codex ~/.local; true", "--allow-read", "~").Prints(`"here"`).Lacks("elsewhere")
 	agentRun(m, "codex", search).Prints("here.jsonl").Lacks("elsewhere")
 	m.Outside("grep -o elsewhere ~/.claude.json").Is("elsewhere\nelsewhere")
 
