@@ -65,7 +65,7 @@ func newUnsandboxed() *cobra.Command {
 func become(env userenv.Env, program string, args []string) error {
 	err := syscall.Exec(program, append([]string{program}, args...), env.Vars)
 	code := fault.CodeNotRunnable
-	if err == syscall.ENOENT { //nolint:errorlint // a bare errno
+	if err == syscall.ENOENT {
 		code = fault.CodeNotFound
 	}
 	return &fault.Error{Cause: "cannot run " + program, Remedy: "check that it is installed whole", Code: code, Err: err}

@@ -114,7 +114,7 @@ func stageCheck(env userenv.Env, wall boundary.Boundary) Check {
 	if err != nil {
 		return failed("state", Fail, fault.Wrap(err, "cannot write logs", "make "+env.Tilde(state)+" writable, or set XDG_STATE_HOME"))
 	}
-	defer os.RemoveAll(dir) //nolint:errcheck // it holds only empty folders
+	defer os.RemoveAll(dir)
 	step := plan.Step{
 		Op: plan.Overlay, Target: "/stage",
 		Source: filepath.Join(dir, "lower"), Upper: filepath.Join(dir, "upper"), Work: filepath.Join(dir, "work"),
