@@ -34,6 +34,9 @@ test: build
 test-rigs: build
 	@test/setup.sh rigs
 	only=$$(test/rigs-only.sh) && $(TEST) -tags rigs -timeout 30m $$only
+	for engine in docker podman; do \
+		PADDOCK_BOUNDARY=container PADDOCK_ENGINE=$$engine $(TEST) -count=1 -run '^Test(S1|S17|S32|S36|S49|S54|S57)[A-Z]' ./test/conformance || exit; \
+	done
 
 # The whole suite on one boundary, or the tests that RUN matches.
 conformance: build

@@ -17,6 +17,12 @@ type Boundary interface {
 	Launch() (Instance, error)
 }
 
+// Prober is a Boundary that needs other programs.
+type Prober interface {
+	// Probe fails, with a remedy, if one is missing.
+	Probe() error
+}
+
 // Network is the gateway's side of a sandbox's network.
 type Network struct {
 	// Redirected is false where connections cannot be caught, so that tools

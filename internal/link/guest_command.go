@@ -189,7 +189,7 @@ func (o *output) flush() {
 
 // carryTerminal sends a terminal's output and modes, and takes its input and size.
 func carryTerminal(stream *yamux.Stream, master *os.File) *output {
-	o := &output{file: master, stream: stream, size: wire.MaxPacket - 1, marked: make(chan struct{})}
+	o := &output{file: master, stream: stream, size: wire.MaxPacket / 2, marked: make(chan struct{})}
 	var sending sync.Mutex
 	var told unix.Termios
 	// The modes go first: a prompt must not show before those that go with it.
@@ -197,6 +197,13 @@ func carryTerminal(stream *yamux.Stream, master *os.File) *output {
 		sending.Lock()
 		defer sending.Unlock()
 		with(master, func(fd int) {
+			// The host knows a line's end only if "\r\n" is in one piece.
+			for last := make([]byte, 1); len(data) > 0 && len(data) < wire.MaxPacket-1 && data[len(data)-1] == '\r'; {
+				if n, _ := unix.Read(fd, last); n != 1 {
+					break
+				}
+				data = append(data, last[0])
+			}
 			if modes, _ := unix.IoctlGetTermios(fd, unix.TCGETS); modes != nil && *modes != told {
 				told, err = *modes, writeFrame(stream, kindTerminal, wire.Packet(wire.PacketModes, modes))
 			}

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -45,6 +46,19 @@ func WallNamed(name string) (boundary.Kind, error) {
 // Wall returns the default boundary.
 func Wall(env userenv.Env) (boundary.Boundary, error) {
 	return newWall(native.Kind(), env, nil, func(string, ...any) {})
+}
+
+// ProbeWall sees, as far as it can without a start, whether the policy's boundary will work.
+func ProbeWall(env userenv.Env, p *policy.Policy) (boundary.Kind, error) {
+	kind, err := WallNamed(p.Boundary.Value)
+	if err != nil {
+		return kind, err
+	}
+	wall, err := newWall(kind, env, p, func(string, ...any) {})
+	if prober, ok := wall.(boundary.Prober); ok && err == nil {
+		err = prober.Probe()
+	}
+	return kind, cmp.Or(err, kind.Check(p))
 }
 
 func newWall(kind boundary.Kind, env userenv.Env, p *policy.Policy, notef func(string, ...any)) (boundary.Boundary, error) {

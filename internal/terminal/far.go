@@ -1,6 +1,9 @@
 package terminal
 
 import (
+	"os"
+	"time"
+
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/wire"
@@ -54,4 +57,18 @@ func (r *relay) setSize(size unix.Winsize) {
 			_ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &size)
 		}
 	})
+}
+
+// awaitOrders waits until the orders so far have been taken. A link passes them on
+// from this very process, which is about to stop. An empty order carries a pipe,
+// which whoever reads the order closes.
+func (s *session) awaitOrders() {
+	taken, token, err := os.Pipe()
+	if err != nil {
+		return
+	}
+	defer taken.Close()
+	_, _ = s.conn.Send(wire.Order{}, token), token.Close()
+	_ = taken.SetReadDeadline(time.Now().Add(grace))
+	_, _ = taken.Read(make([]byte, 1))
 }

@@ -226,6 +226,7 @@ func (s *session) suspend(signal syscall.Signal, group bool) {
 		freeze = wire.FreezeAll
 	}
 	s.order(freeze, 0)
+	s.awaitOrders()
 	s.relay.pause()
 	suffer(signal, group)
 	s.stopped, s.stopAsked = false, false

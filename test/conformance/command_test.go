@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -124,6 +125,7 @@ func TestRedirectedFilesAreOnlyStreams(t *testing.T) {
 
 func TestRedirectionsWork(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.SharedInput)
 	m := rig.New(t)
 	m.Write("~/in", "one\ntwo\nthree\n")
 	m.Outside(`paddock run sh -c 'cat /dev/stdin >/dev/stdout; echo oops >/dev/stderr' <~/in >~/out 2>~/err`).OK()
@@ -152,6 +154,7 @@ func TestRedirectionsWork(t *testing.T) {
 
 func TestCommandCannotAddToItsCallersScript(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.SharedInput)
 	m := rig.New(t)
 	m.Script("append", `echo 'echo added' >/proc/self/fd/0; echo ran`)
 	m.Outside("echo ./append | bash").OK().Is("ran\nadded")

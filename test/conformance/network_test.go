@@ -136,7 +136,9 @@ func TestS16HostLoopbackPort(t *testing.T) {
 	listed, other := m.ServeHTTP(rig.Text("listed ")), m.ServeHTTP(rig.Text("other"))
 	flags := []string{"--allow-host", fmt.Sprint("localhost:", listed.Port)}
 	m.Inside(fmt.Sprintf("curl -sS localhost:%d [::1]:%[1]d", listed.Port), flags...).OK().Is("listed listed")
-	m.Inside("curl -sS "+other.URL, flags...).Fails().Says(fmt.Sprint("paddock allow localhost:", other.Port))
+	if result := m.Inside("curl -sS "+other.URL, flags...).Fails(); rig.Has(boundary.PortHints) {
+		result.Says(fmt.Sprint("paddock allow localhost:", other.Port))
+	}
 	m.Inside(fmt.Sprint("curl -s localhost:", m.FreePort()), flags...).Fails().Quiet()
 	if other.Connections() > 0 {
 		t.Error("the port that is not listed was reached")

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -201,6 +202,7 @@ func TestProgramThatPollsGetsItsLine(t *testing.T) {
 
 func TestTypeAheadIsLeftForTheShell(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.SharedInput)
 	m := rig.New(t)
 	shell := newTerminalShell(t, m)
 	shell.enter("paddock run true" + rig.Enter + "echo ahead=$((6*7))")
@@ -236,6 +238,7 @@ func TestDevTtyWorksBesideAPipe(t *testing.T) {
 
 func TestBackgroundJobStopsForTheTerminal(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.SharedInput)
 	m := rig.New(t)
 	m.Script("reader", `echo working; read line; echo "got $line"`)
 	m.Script("editor", `echo working; stty -icanon; read line; echo "got $line"`)

@@ -90,7 +90,7 @@ func InsideArgs(line string, flags ...string) []string {
 // Launch, never with its own methods.
 func (m *Machine) Command(argv ...string) *exec.Cmd {
 	m.t.Helper()
-	if m.prepareBoundary != nil && strings.Contains(strings.Join(argv, " "), "--boundary") {
+	if line := strings.Join(argv, " "); m.prepareBoundary != nil && (strings.Contains(line, "paddock run") || strings.Contains(line, "paddock start")) {
 		m.prepareBoundary()
 	}
 	cmd := &exec.Cmd{

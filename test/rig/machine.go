@@ -45,7 +45,7 @@ type Machine struct {
 	env    []string
 	stdin  io.Reader
 	kernel *kernel
-	// prepareBoundary, if set, is called before each command that names the boundary.
+	// prepareBoundary, if set, is called before each command that may start a sandbox.
 	prepareBoundary func()
 }
 
@@ -107,7 +107,13 @@ func New(t TB, options ...Option) *Machine {
 		// Only a test that starts a sandbox pays for an engine, or finds one.
 		engine := cmp.Or(os.Getenv("PADDOCK_ENGINE"), "docker")
 		m.Setenv("PADDOCK_ENGINE", engine)
-		m.prepareBoundary = sync.OnceFunc(func() { m.For(t).UseEngine(engine) })
+		m.prepareBoundary = sync.OnceFunc(func() {
+			m.For(t).UseEngine(engine)
+			// A line of a shell that names no boundary must not test the default instead.
+			if !m.Exists("/etc/paddock/policy.json") {
+				m.Write("/etc/paddock/policy.json", `{"boundary": "container"}`)
+			}
+		})
 	}
 	return m
 }

@@ -26,6 +26,9 @@ type Terminal struct {
 // Terminal starts a program on a new terminal of 24 rows and 80 columns.
 func (m *Machine) Terminal(argv ...string) *Terminal {
 	m.t.Helper()
+	if m.prepareBoundary != nil {
+		m.prepareBoundary()
+	}
 	return m.TerminalOfSize(24, 80, argv...)
 }
 

@@ -57,6 +57,12 @@ func (w wall) Features() plan.Features {
 	return plan.Features{LandlockABI: abi}
 }
 
+// Probe implements boundary.Prober.
+func (w wall) Probe() error {
+	_, err := findEngine(w.Env)
+	return err
+}
+
 // Launch starts nothing: a container's mounts are the plan's, and so wait for Build.
 func (w wall) Launch() (boundary.Instance, error) {
 	if err := refuseEngineSockets(w.Env, w.Policy); err != nil {

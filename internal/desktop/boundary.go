@@ -1,0 +1,27 @@
+package desktop
+
+import (
+	"paddock/internal/sandbox"
+	"paddock/internal/userenv"
+)
+
+// boundaryChecks are about the boundary that the policy here chooses, unless that
+// is the default, which machineChecks tries.
+func boundaryChecks(env userenv.Env) []Check {
+	loaded, err := sandbox.LoadPolicy(sandbox.Options{Env: env})
+	if err != nil || loaded.Policy.Boundary.Value == sandbox.Walls()[0].Name {
+		return nil // a policy that cannot be read has a check of its own
+	}
+	kind, err := sandbox.ProbeWall(env, loaded.Policy)
+	id := "boundary:" + loaded.Policy.Boundary.Value
+	checks := []Check{{id, OK, "its parts are there, and it can enforce the policy", ""}}
+	if err != nil {
+		checks[0] = failed(id, Fail, err)
+	}
+	for _, lack := range kind.Lacks {
+		if lack.Weakens {
+			checks = append(checks, Check{id + ":" + string(lack.Ability), Warn, lack.Effect, "use the native boundary where this matters"})
+		}
+	}
+	return checks
+}
