@@ -111,7 +111,8 @@ func (v *visit) interrupted() error {
 	if errors.Is(v.ctx.Err(), context.DeadlineExceeded) {
 		return refuse(overdue, "the time in Connect-Timeout-Ms has passed")
 	}
-	return errAbsent
+	// Each version of the SDK looks for its own part of this.
+	return refuse(unavailable, "%v: the sandbox was killed or reached its end of life, or was paused", errAbsent)
 }
 
 // receive reads a stream's next message. It returns io.EOF after the last.
