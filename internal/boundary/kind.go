@@ -46,6 +46,14 @@ const (
 	SharedInput Ability = "shared-input"
 	// PortHints explains a connection to a loopback port that is open only on the host.
 	PortHints Ability = "port-hints"
+	// AsRoot starts for root too.
+	AsRoot Ability = "as-root"
+	// CallFilter refuses risky system calls, and all of the guest's entries in /proc.
+	CallFilter Ability = "call-filter"
+	// ExactTerminal gives a command a terminal that behaves as Linux's do.
+	ExactTerminal Ability = "exact-terminal"
+	// Renames moves files into and out of a folder that holds a hidden or protected file.
+	Renames Ability = "renames"
 )
 
 // Lack is one row of a boundary's table.

@@ -35,6 +35,8 @@ type Guest struct {
 	// Unconfined leaves out Landlock and seccomp, for a kernel that has neither
 	// and is itself the wall.
 	Unconfined bool
+	// SignalResizes sends SIGWINCH, for a kernel whose terminals do not.
+	SignalResizes bool
 }
 
 // ServeStdio is Serve on this process's stdin and stdout.

@@ -49,7 +49,21 @@ func (s *server) runCommand(control *yamux.Stream, command wire.Command, streams
 		_ = sendOutward(control, wire.Report{State: wire.Failed, Stage: wire.StageSetup, Errno: unix.EIO})
 		return
 	}
-	go takeOrders(control, channel)
+	var ordering sync.Mutex
+	order := func(order wire.Order) error {
+		ordering.Lock()
+		defer ordering.Unlock()
+		return channel.Send(order)
+	}
+	go func() {
+		defer channel.Close()
+		takeOrders(control, order)
+	}()
+	resized := func() {
+		if s.SignalResizes {
+			_ = order(wire.Order{Verb: wire.SignalJob, Signal: unix.SIGWINCH}) // fails only once the command is over
+		}
+	}
 	for {
 		var report wire.Report
 		given, err := channel.Receive(&report)
@@ -57,7 +71,7 @@ func (s *server) runCommand(control *yamux.Stream, command wire.Command, streams
 			return
 		}
 		if report.State == wire.Started && len(given) == 1 {
-			outputs, terminal = append(outputs, carryTerminal(terminal, given[0])), nil
+			outputs, terminal = append(outputs, carryTerminal(terminal, given[0], resized)), nil
 		}
 		final := report.State == wire.Exited || report.State == wire.Failed
 		if final {
@@ -71,11 +85,10 @@ func (s *server) runCommand(control *yamux.Stream, command wire.Command, streams
 	}
 }
 
-func takeOrders(control io.Reader, channel *wire.Conn) {
-	defer channel.Close()
+func takeOrders(control io.Reader, obey func(wire.Order) error) {
 	for {
 		var order wire.Order
-		if receiveInward(control, &order) != nil || channel.Send(order) != nil {
+		if receiveInward(control, &order) != nil || obey(order) != nil {
 			return
 		}
 	}
@@ -188,7 +201,7 @@ func (o *output) flush() {
 }
 
 // carryTerminal sends a terminal's output and modes, and takes its input and size.
-func carryTerminal(stream *yamux.Stream, master *os.File) *output {
+func carryTerminal(stream *yamux.Stream, master *os.File, resized func()) *output {
 	o := &output{file: master, stream: stream, size: wire.MaxPacket / 2, marked: make(chan struct{})}
 	var sending sync.Mutex
 	var told unix.Termios
@@ -224,11 +237,11 @@ func carryTerminal(stream *yamux.Stream, master *os.File) *output {
 			}
 		}
 	}()
-	go o.takeInput()
+	go o.takeInput(resized)
 	return o
 }
 
-func (o *output) takeInput() {
+func (o *output) takeInput(resized func()) {
 	for {
 		_, packet, err := readFrame(o.stream, maxData)
 		if err != nil {
@@ -237,6 +250,7 @@ func (o *output) takeInput() {
 		var size unix.Winsize
 		if wire.Unpack(packet, wire.PacketSize, &size) {
 			with(o.file, func(fd int) { _ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &size) })
+			resized()
 		} else if len(packet) > 1 {
 			_, _ = o.file.Write(packet[1:]) // fails only once the command is over
 		}

@@ -73,6 +73,7 @@ func TestS31TempFiles(t *testing.T) {
 }
 
 func TestS32RenameAndLink(t *testing.T) {
+	rig.Needs(t, boundary.Renames)
 	t.Parallel()
 	m := rig.New(t)
 	m.Write("a/.env", "KEY=1")
@@ -247,6 +248,7 @@ func TestS59WritablePlacesAreFixed(t *testing.T) {
 }
 
 func TestS60HostSockets(t *testing.T) {
+	rig.Needs(t, boundary.HostSockets)
 	t.Parallel()
 	m := rig.New(t)
 	const connect = `python3 -c 'import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1].replace("@", "\0")); print(s.recv(9).decode())' `
@@ -319,6 +321,7 @@ func TestOnlyHarmlessVariablesAreInherited(t *testing.T) {
 }
 
 func TestRootCannotReadWhatOnlyRootMay(t *testing.T) {
+	rig.Needs(t, boundary.AsRoot)
 	t.Parallel()
 	m := rig.New(t, rig.AsRoot())
 	m.WriteMode("/etc/service/conf/key", "hunter2", 0o600)

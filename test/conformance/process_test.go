@@ -14,16 +14,22 @@ func TestCommandsHaveTheRealUIDAndNoPrivilege(t *testing.T) {
 	for name, options := range map[string][]rig.Option{"user": nil, "root": {rig.AsRoot()}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			if name == "root" {
+				rig.Needs(t, boundary.AsRoot)
+			}
 			m := rig.New(t, options...)
 			m.Inside("id -u").OK().Is(m.Outside("id -u").Out())
-			m.Inside("cat /proc/self/status").OK().Prints(
-				"CapPrm:\t0000000000000000", "CapBnd:\t0000000000000000", "CapAmb:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2")
+			status := m.Inside("cat /proc/self/status").OK().Prints("CapPrm:\t0000000000000000")
+			if rig.Has(boundary.CallFilter) {
+				status.Prints("CapBnd:\t0000000000000000", "CapAmb:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2")
+			}
 			m.Inside("mount -t tmpfs none /tmp").Fails()
 		})
 	}
 }
 
 func TestRootInsideCannotTouchTheMachine(t *testing.T) {
+	rig.Needs(t, boundary.AsRoot)
 	t.Parallel()
 	m := rig.New(t, rig.AsRoot())
 	m.Inside("touch ours && echo fine > /dev/null").OK()
@@ -48,6 +54,7 @@ func TestHostProcessesAreOutOfSightAndReach(t *testing.T) {
 }
 
 func TestTheGuestGivesCommandsNothing(t *testing.T) {
+	rig.Needs(t, boundary.CallFilter)
 	t.Parallel()
 	for _, abi := range []string{"", "0"} {
 		m := rig.New(t).With("PADDOCK_LANDLOCK_ABI=" + abi)
@@ -69,6 +76,7 @@ func TestStrayDescriptorsAreNotInherited(t *testing.T) {
 }
 
 func TestRiskyCallsAreRefused(t *testing.T) {
+	rig.Needs(t, boundary.CallFilter)
 	t.Parallel()
 	m := rig.New(t)
 	m.Outside("unshare --user true").OK()

@@ -24,7 +24,7 @@ func TestARegistryTokenIsLentNarrowly(t *testing.T) {
 	m.Setenv("NPM_TOKEN", token)
 	const curl = `curl -s -o /dev/null -w '%{http_code}' -H "Authorization: Bearer $NPM_TOKEN" `
 
-	m.Inside(`test ! -e "$NODE_EXTRA_CA_CERTS" && `+curl+"https://npm.test/x/a").Is("000").Says("paddock connect npm")
+	m.Inside(`test ! -e "$NODE_EXTRA_CA_CERTS" && ` + curl + "https://npm.test/x/a").Is("000").Says("paddock connect npm")
 	m.Paddock("why", "host", "npm.test").Exits(1).Prints("paddock connect npm")
 	m.Write(".paddock.json", `{"logins": ["npm"]}`)
 	m.Paddock("why", "host", "npm.test").Exits(1)

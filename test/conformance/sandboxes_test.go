@@ -107,6 +107,7 @@ func TestSandboxesShareNothing(t *testing.T) {
 }
 
 func TestNoSandboxReachesAControlSocket(t *testing.T) {
+	rig.Needs(t, boundary.HostSockets)
 	t.Parallel()
 	m := rig.New(t)
 	const stop = "env -u PADDOCK_SANDBOX paddock stop "
@@ -134,6 +135,7 @@ func TestExecShowsRefusalsEachTime(t *testing.T) {
 }
 
 func TestExecHasATerminal(t *testing.T) {
+	rig.Needs(t, boundary.ExactTerminal)
 	t.Parallel()
 	m := rig.New(t)
 	sleeper, other := terminalSleeper(m, "sleeper"), terminalSleeper(m, "other")

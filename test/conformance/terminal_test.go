@@ -178,6 +178,7 @@ func TestShellInsideHasJobControl(t *testing.T) {
 }
 
 func TestLinesAreEchoedOnceAndPasswordsNever(t *testing.T) {
+	rig.Needs(t, boundary.ExactTerminal)
 	t.Parallel()
 	m := rig.New(t)
 	terminal := m.Terminal(rig.InsideArgs(`printf 'name? '; read a; cat >rest; stty -echo; printf 'word? '; read b; stty echo; echo "${#a} ${#b}"`)...)
@@ -275,6 +276,7 @@ func TestTerminalIsRestoredAfterAKill(t *testing.T) {
 }
 
 func TestAllOutputReachesTheTerminal(t *testing.T) {
+	rig.Needs(t, boundary.ExactTerminal)
 	t.Parallel()
 	m := rig.New(t)
 	const line = "seq 30000"

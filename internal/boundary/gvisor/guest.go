@@ -19,7 +19,7 @@ const GuestName = link.GuestName + "-gvisor"
 
 // Guest serves the host, whose stream is its stdin.
 func Guest() error {
-	guest := link.Guest{Unconfined: true}
+	guest := link.Guest{Unconfined: true, SignalResizes: true}
 	err := unix.Statx(unix.AT_FDCWD, "/", unix.AT_NO_AUTOMOUNT, 0, new(unix.Statx_t))
 	if errors.Is(err, unix.EINVAL) && runtime.GOARCH == "amd64" {
 		guest.Env = withStatxLibrary

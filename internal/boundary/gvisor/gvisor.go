@@ -43,6 +43,10 @@ func Kind() boundary.Kind {
 			{Ability: boundary.HostProcesses, Effect: "the host sees runsc, not the processes inside"},
 			{Ability: boundary.SharedInput, Effect: "input is read ahead of the command"},
 			{Ability: boundary.PortHints, Effect: "a connection to a port of the host's loopback is refused without a hint"},
+			{Ability: boundary.AsRoot, Effect: "root cannot start it"},
+			{Ability: boundary.CallFilter, Effect: "no call is filtered, so user namespaces can be made, in gVisor's kernel only"},
+			{Ability: boundary.ExactTerminal, Effect: "its terminals may miss Ctrl-D in line mode and Ctrl-Z, and repeat a carriage return"},
+			{Ability: boundary.Renames, Effect: "a rename into or out of a folder that holds a hidden or protected file fails, as between disks"},
 		},
 		New: newBoundary,
 	}

@@ -1,0 +1,100 @@
+//go:build rigs
+
+package conformance
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"paddock/test/rig"
+)
+
+// kernelsEach runs a test on each boundary that has a kernel of its own.
+func kernelsEach(t *testing.T, test func(t *testing.T, m *rig.Machine, boundary string)) {
+	t.Parallel()
+	for _, boundary := range []string{"gvisor", "vm"} {
+		t.Run(boundary, func(t *testing.T) {
+			t.Parallel()
+			m := rig.New(t)
+			m.Setenv("PADDOCK_VM_ACCEL", "tcg")
+			test(t, m, boundary)
+		})
+	}
+}
+
+// An emulated boot is slow, so one sandbox serves for all of this.
+func TestOwnKernelUnderTheSamePolicy(t *testing.T) {
+	kernelsEach(t, func(t *testing.T, m *rig.Machine, boundary string) {
+		m.Repo(".")
+		m.Write(".env", "hidden words\n")
+		m.Write("~/.ssh/id_ed25519", "hidden words\n")
+		m.Write("~/notes/today", "granted\n")
+		m.World.HTTP("allowed.test", rig.Text("fetched"))
+		unlisted := m.World.HTTP("unlisted.test", rig.Text("fetched"))
+		started := m.Paddock("start", "--boundary", boundary, "--name", "own", "--allow-host", "allowed.test").OK()
+		inside := func(line string) rig.Result { return m.Paddock("exec", "own", "--", "sh", "-c", line) }
+
+		inside("cat /proc/version").OK().Lacks(m.Outside("cat /proc/version").OK().Out())
+		inside("echo made > file && id -u && stat -c %u file && ls file").OK().Is(m.Outside("id -u; stat -c %u file; ls file").OK().Out())
+		m.WantFile("file", "made\n")
+		m.Write("file", "changed on the host\n")
+		inside("cat file").OK().Prints("changed on the host")
+		inside("cat .env ~/.ssh/id_ed25519").Fails().Lacks("hidden words")
+		inside("echo planted > .git/hooks/pre-commit").Fails()
+		m.WantAbsent(".git/hooks/pre-commit")
+		inside("test -d /usr && test ! -e /engine && test ! -e /../plan && grep CapEff /proc/self/status").OK().Prints("0000000000000000")
+
+		inside("curl -sS --noproxy '*' http://allowed.test/").OK().Prints("fetched")
+		inside("curl -sS http://unlisted.test/").Fails()
+		if unlisted.Connections() > 0 || m.World.Asked("unlisted.test") {
+			t.Error("the unlisted host was looked up or called")
+		}
+		if grant := m.Paddock("allow", m.Path("~/notes"), "--in", "own"); boundary == "vm" {
+			started.Says("emulated")
+			grant.OK()
+			inside("cat ~/notes/today").OK().Prints("granted")
+			m.Paddock("revoke", m.Path("~/notes"), "--in", "own").OK()
+		} else {
+			grant.Exits(125).Says("cannot be granted during a run")
+		}
+		inside("cat ~/notes/today").Fails()
+
+		var running []struct{ PID int }
+		m.Paddock("ps", "--json").OK().JSON(&running)
+		kernelsWantNothingAfterAKill(t, m, running[0].PID)
+	})
+}
+
+func kernelsWantNothingAfterAKill(t *testing.T, m *rig.Machine, supervisor int) {
+	pids := []string{strconv.Itoa(supervisor)}
+	for next := 0; next < len(pids); next++ {
+		pids = append(pids, strings.Fields(m.Exec("ps", "-o", "pid=", "--ppid", pids[next]).Stdout)...)
+	}
+	if len(pids) < 5 {
+		t.Fatalf("the supervisor, the guest and the engine's processes are only %v", pids)
+	}
+	m.Exec("kill", "-KILL", pids[0]).OK()
+	rig.Eventually(t, "the engine has ended", func() bool {
+		states := strings.Fields(m.Exec("ps", "-o", "state=", "-p", strings.Join(pids, ",")).Stdout)
+		return !slices.ContainsFunc(states, func(state string) bool { return state != "Z" })
+	})
+	m.Outside("cat /proc/mounts").OK().Lacks("/plan")
+}
+
+func TestOwnKernelFaultsNameTheirRemedy(t *testing.T) {
+	kernelsEach(t, func(_ *testing.T, m *rig.Machine, boundary string) {
+		variable := map[string]string{"gvisor": "PADDOCK_RUNSC", "vm": "PADDOCK_QEMU"}[boundary]
+		run := []string{"run", "--boundary", boundary, "--", "touch", "ran"}
+		m.With(variable + "=/absent").Paddock(run...).Exits(125).Says("apt install")
+		dies := m.Script("~/engine", "#!/bin/sh\nprintf 'out of \\033[31mluck\\n' >&2\nexit 1\n")
+		m.With(variable+"="+dies).Paddock(run...).Exits(125).Says("has ended", "luck", "fix:").Lacks("\033")
+		if boundary == "vm" {
+			m.With("PADDOCK_VM_KERNEL=" + m.Mkdir("~/empty")).Paddock(run...).Exits(125).Says("linux-image-cloud")
+		}
+		m.Policy(`{"limits": {"memory": "1G"}}`)
+		m.Paddock(run...).Exits(125).Says("limits.memory")
+		m.WantAbsent("ran")
+	})
+}
