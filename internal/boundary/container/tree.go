@@ -76,7 +76,8 @@ func newTree(dir string, steps []plan.Step, r boundary.Request) (t *tree, err er
 	steps = append(slices.Clip(steps), plan.Step{Op: plan.Bind, Source: fsutil.Resolve(self), Target: guestPath, ReadOnly: true})
 	for _, step := range steps {
 		err := t.apply(step)
-		if err != nil && !(step.Optional && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR))) {
+		passed := step.Optional && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR))
+		if err != nil && !passed {
 			return nil, fmt.Errorf("set up %s (%s): %w", step.Target, cmp.Or(step.Why, "the container"), err)
 		}
 	}
