@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"paddock/internal/catrust"
+	"paddock/internal/config"
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
 	"paddock/internal/gateway/intercept"
@@ -59,6 +60,7 @@ func StartHosted(options HostedOptions) (*Hosted, error) {
 	s := newSandbox(context.Background(), Options{Env: options.Operator, Name: options.Name, Stderr: options.Stderr})
 	s.Project, s.Env.Dir = noProject, noProject
 	s.current.Store(options.Policy)
+	s.layers.loaded = &config.Loaded{Policy: options.Policy}
 	h := &Hosted{s, options}
 	err := s.do(s.launch, s.checkBoundary, h.prepareSecrets, s.prepareNetwork, h.makePlan, s.build, s.startNetwork, s.startLimits)
 	if err != nil {
