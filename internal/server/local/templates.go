@@ -65,6 +65,8 @@ func checkTemplate(name string, p *policy.Policy) error {
 		{len(p.Env.Pass) > 0, "env.pass", "use env.set or secrets: nothing of the server's environment enters"},
 		{len(p.Process.AllowExec) > 0, "process.allowExec", "use process.denyExec"},
 		{p.Limits.Time.Value > 0, "limits.time", "give the team a --max-lifetime"},
+		{len(p.Logins) > 0, "logins", "use secrets"},
+		{slices.ContainsFunc(p.Entries(), func(e policy.Entry) bool { return strings.HasPrefix(e.Key, "desktop.") }), "desktop", "remove it"},
 	} {
 		if rule.used {
 			return fault.New(fmt.Sprintf("the template %q uses %s, which paddockd does not support", name, rule.what), rule.remedy)
