@@ -25,6 +25,7 @@ GOOSE_VERSION=1.52.0
 TYPESCRIPT=typescript@5.9.3
 E2B="e2b-2.62.1@npm:e2b@2.62.1 e2b-2.45.0@npm:e2b@2.45.0"
 BUN=bun@1.5.0
+HUSKY=husky@9.1.7
 SERVERS="verdaccio@6.10.4 @modelcontextprotocol/sdk@1.32.3"
 
 if [ "$(id -u)" = 0 ]; then
@@ -178,7 +179,7 @@ for_rigs() {
 	for_engines
 	conda "$NODE" "$GH" vault uv 'python>=3.13' rust
 	goose=goose-binary-linux-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')
-	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN" "$TYPESCRIPT" $E2B
+	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN" "$HUSKY" "$TYPESCRIPT" $E2B
 	[ -e "$tools/npm/bin/goose" ] || ln -s "$goose" "$tools/npm/bin/goose"
 	npm_packages $SERVERS
 	debian maven:mvn libsecret-tools:secret-tool

@@ -10,12 +10,17 @@ import (
 	"golang.org/x/term"
 
 	"paddock/internal/fault"
+	"paddock/internal/guard"
+	"paddock/internal/profile"
 	"paddock/internal/sandbox"
 	"paddock/internal/stage"
 	"paddock/internal/userenv"
 )
 
-func init() { commands = append(commands, newDiff, newApply, newDiscard, newUndo) }
+func init() {
+	commands = append(commands, newDiff, newApply, newDiscard, newUndo)
+	roles[sandbox.GitRole] = sandbox.RunGit
+}
 
 func bindStageFlags(cmd *cobra.Command, options *sandbox.StageOptions) {
 	cmd.Flags().BoolVar(&options.Stage, "stage", false, "hold changes to the project back until they are applied")
@@ -35,7 +40,7 @@ func newStageCommand(verb, short string, run func(stageCall) error) *cobra.Comma
 	cmd := &cobra.Command{
 		Use:   verb + " [NAME] [-- PATH…]",
 		Short: short,
-		Long:  short + ".\nNAME is a sandbox that ran with --stage; by default, this project's latest.",
+		Long:  short + ".\nNAME is a sandbox that ran with --stage, or changed a protected folder; by default, this project's latest.",
 	}
 	cmd.Flags().BoolVar(&call.json, "json", false, "list the changes as JSON")
 	cmd.RunE = does(func(cmd *cobra.Command, env userenv.Env, args []string) error {
@@ -62,6 +67,11 @@ func (c stageCall) say(format string, args ...any) {
 // open returns the stage that the call means, or nil if the project has none.
 // Of several with its name, that is the latest that suits.
 func (c stageCall) open(suits func(stage.Summary) bool) (*stage.Stage, error) {
+	// A later clean-up would take what is applied now for the killed run's work.
+	report := func(e guard.Event) { c.say("%s", e.Message(c.env)) }
+	if err := guard.Recover(guard.Options{Env: c.env, AgentFiles: profile.ProjectFiles(), Report: report}); err != nil {
+		return nil, err
+	}
 	stages, err := stage.List(c.env, sandbox.ProjectOf(c.env))
 	if slices.ContainsFunc(stages, func(m stage.Summary) bool { return m.RolledBack }) {
 		c.say("%s", stage.RolledBackNotice)

@@ -83,6 +83,18 @@ func openParent(path string) (parent *os.File, relock func(), err error) {
 
 // moveAcross moves name out of dir to another file system.
 func moveAcross(dir, name, target string) error {
+	if err := copyAcross(dir, name, target); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return root.RemoveAll(name)
+}
+
+func copyAcross(dir, name, target string) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
@@ -92,7 +104,7 @@ func moveAcross(dir, name, target string) error {
 	if err := copyOut(root, name, target, &budget); err != nil {
 		return errors.Join(err, os.RemoveAll(target))
 	}
-	return root.RemoveAll(name)
+	return nil
 }
 
 func copyOut(root *os.Root, name, target string, budget *int64) error {
@@ -124,7 +136,7 @@ func copyOut(root *os.Root, name, target string, budget *int64) error {
 		return errors.Join(err, copied.Chmod(info.Mode().Perm()|0o600), copied.Close())
 	}
 	entries, err := source.Readdirnames(-1)
-	err = errors.Join(err, os.Mkdir(target, 0o700))
+	err = errors.Join(err, os.Mkdir(target, info.Mode().Perm()|0o700))
 	for _, entry := range entries {
 		if err == nil {
 			err = copyOut(root, name+"/"+entry, target+"/"+entry, budget)

@@ -17,6 +17,8 @@ type Action string
 const (
 	// Moved took something new away.
 	Moved Action = "moved aside"
+	// Privatized took a new folder off the host, and left it to the sandbox.
+	Privatized Action = "made private"
 	// Disarmed took out of a file the lines that would run.
 	Disarmed Action = "disarmed"
 	// Restored put the user's version back.
@@ -27,6 +29,8 @@ const (
 	Unchecked Action = "unchecked"
 	// Unwatched means that changes are looked for only at intervals.
 	Unwatched Action = "unwatched"
+	// Refused is a save of git's that would have changed more than inert settings.
+	Refused Action = "refused"
 	// The last three explain a failure inside that a cover caused.
 	NotSaved      Action = "not saved"
 	NotCheckedOut Action = "not checked out"
@@ -65,6 +69,8 @@ func (e Event) Message(env userenv.Env) string {
 	switch e.Action {
 	case Moved:
 		text = fmt.Sprintf("%s is protected (%s) and was moved aside to %s; %s", path, e.Why, env.Tilde(e.Aside), allow)
+	case Privatized:
+		text = fmt.Sprintf("%s is protected (%s) and was moved aside to a copy that only the sandbox sees", path, e.Why)
 	case Disarmed:
 		text = fmt.Sprintf("%s is protected (%s), so %s was taken out%s; %s", path, e.Why, e.dropped(), e.kept(env), allow)
 	case Restored:
@@ -80,6 +86,8 @@ func (e Event) Message(env userenv.Env) string {
 	case Unwatched:
 		text = fmt.Sprintf("cannot watch the project (%v), so protected files are checked once a second and at exit, "+
 			"and a hidden file that is replaced is uncovered until then; raise the sysctl fs.inotify.max_user_instances", e.Err)
+	case Refused:
+		text = fmt.Sprintf("%s is protected (%s), so git may not change %s there; run that command outside, or, %s", path, e.Why, e.dropped(), allow)
 	case NotSaved:
 		text = fmt.Sprintf("git could not save %s, which is protected (%s), so a setting such as a branch's upstream was not kept; %s", path, e.Why, allow)
 	case NotCheckedOut:

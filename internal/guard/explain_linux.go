@@ -21,6 +21,8 @@ type explainer struct {
 	index *os.File
 	seen  state
 	said  map[string]bool
+	// heard counts the gits whose saves come to SaveConfig.
+	heard int
 }
 
 func (x *explainer) say(g *Guard, e Event) {
@@ -34,7 +36,7 @@ func (x *explainer) say(g *Guard, e Event) {
 }
 
 func (x *explainer) failedSave(g *Guard, h *held) {
-	if h.Kind == kindConfig {
+	if h.Kind == kindConfig && x.heard == 0 {
 		x.say(g, Event{Action: NotSaved, Path: h.path, Why: h.Why, Config: true})
 	}
 }
@@ -49,7 +51,7 @@ func (x *explainer) failedRemoval(g *Guard, gitDir string) {
 
 func (x *explainer) start(g *Guard) {
 	for path, h := range g.held {
-		if h.Covered && !inGitDir(path) && fsutil.Within(path, g.Repo.Top) && g.Repo.Top != "" {
+		if h.Covered && !h.copied && !inGitDir(path) && fsutil.Within(path, g.Repo.Top) && g.Repo.Top != "" {
 			index := filepath.Join(g.Repo.GitDir, "index")
 			if x.seen = look(index); x.seen.isFile() {
 				x.index, _ = open(index, unix.O_RDONLY|unix.O_NONBLOCK)
@@ -102,7 +104,7 @@ func coveredEntries(g *Guard, index []byte) map[string]indexEntry {
 	top := g.Repo.Top + "/"
 	covers := map[string]*held{}
 	for path, h := range g.held {
-		if rel, ok := strings.CutPrefix(path, top); ok && h.Covered {
+		if rel, ok := strings.CutPrefix(path, top); ok && h.Covered && !h.copied {
 			covers[rel] = h
 		}
 	}

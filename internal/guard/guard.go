@@ -46,6 +46,10 @@ type Guard struct {
 	mu      sync.Mutex
 	started int64
 	trees   []*tree
+	// opened is the earliest time that a file which this run wrote can have.
+	opened int64
+	// points has the new folders that the sandbox sees private copies of.
+	points map[string]*mountPoint
 	// sites is the last survey.
 	sites map[string]site
 	// held has the sites whose content is the user's.
@@ -74,7 +78,7 @@ func New(options Options) *Guard {
 	g := &Guard{
 		Options: options, names: newNames(options.AgentFiles), started: time.Now().UnixNano(),
 		held: map[string]*held{}, expected: map[string]bool{}, vouched: map[identity]bool{},
-		soundIndexes: map[string]state{}, pending: map[string]time.Time{},
+		soundIndexes: map[string]state{}, pending: map[string]time.Time{}, points: map[string]*mountPoint{},
 	}
 	for _, rule := range options.AllowWrite {
 		g.lifts = append(g.lifts, underBothNames(rule)...)

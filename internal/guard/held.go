@@ -42,6 +42,12 @@ type held struct {
 		meddled time.Time
 	}
 	restores int
+	// copied is set for a folder that the sandbox has a private copy of.
+	copied bool
+	// remotes are the addresses that the sandbox has added to a configuration, and
+	// viewed is set once it sees a version of its own.
+	remotes gitrepo.Config
+	viewed  bool
 	// restored is set until the guard has seen its own rename, which must not pass
 	// for a save of the host's: the new file lay open for a moment too.
 	restored bool

@@ -25,15 +25,16 @@ const recordVersion = 1
 // A run keeps its record locked, and appends a line whenever it changes; the
 // last whole line counts.
 type record struct {
-	Version        int                   `json:"version"`
-	Started        int64                 `json:"started"`
-	Roots          []fsutil.Name         `json:"roots"`
-	Held           map[fsutil.Name]*held `json:"held"`
-	Expected       []fsutil.Name         `json:"expected,omitempty"`
-	Lifts          []Rule                `json:"lifts,omitempty"`
-	Denials        []Rule                `json:"denials,omitempty"`
-	Denied         []fsutil.Name         `json:"denied,omitempty"`
-	AllowGitConfig bool                  `json:"allowGitConfig,omitempty"`
+	Version        int                         `json:"version"`
+	Started        int64                       `json:"started"`
+	Roots          []fsutil.Name               `json:"roots"`
+	Held           map[fsutil.Name]*held       `json:"held"`
+	Expected       []fsutil.Name               `json:"expected,omitempty"`
+	Lifts          []Rule                      `json:"lifts,omitempty"`
+	Denials        []Rule                      `json:"denials,omitempty"`
+	Denied         []fsutil.Name               `json:"denied,omitempty"`
+	AllowGitConfig bool                        `json:"allowGitConfig,omitempty"`
+	Points         map[fsutil.Name]*mountPoint `json:"mountPoints,omitempty"`
 }
 
 // Rule is a policy.PathRule in a stored format.
@@ -81,6 +82,12 @@ func (g *Guard) saveRecord() error {
 			stored.Content = nil
 		}
 		r.Held[fsutil.Name(path)] = &stored
+	}
+	r.Points = map[fsutil.Name]*mountPoint{}
+	for path, point := range g.points {
+		if !point.peers {
+			r.Points[fsutil.Name(path)] = point
+		}
 	}
 	for path := range g.expected {
 		r.Expected = append(r.Expected, fsutil.Name(path))
@@ -218,6 +225,9 @@ func recoverRun(options Options, file *os.File) error {
 	}
 	for _, path := range r.Expected {
 		g.expected[string(path)] = true
+	}
+	for path, point := range r.Points {
+		g.points[string(path)] = point
 	}
 	for path, h := range r.Held {
 		h.path = string(path)

@@ -23,6 +23,8 @@ type Sandbox struct {
 	Moved func(old, now string)
 	// Proc opens the sandbox's own /proc.
 	Proc func() (*os.File, error)
+	// Copies is nil where new folders can only be moved aside.
+	Copies Copies
 }
 
 const (
@@ -46,7 +48,7 @@ func (g *Guard) Start(sandbox Sandbox) error {
 	if err != nil {
 		g.Report(Event{Action: Unwatched, Err: err})
 	}
-	g.watch = w
+	g.watch, g.opened = w, min(g.started, fileClock())
 	for _, t := range g.trees {
 		g.anchor(t)
 		w.addTree(t, &g.denials)
@@ -278,6 +280,8 @@ func (g *Guard) Close() (slow []*os.File) {
 // finish is the end of a run, or of one that crashed.
 func (g *Guard) finish() {
 	g.sweep(atEnd)
+	g.removeMountPoints()
+	g.noteRun()
 	for _, t := range g.trees {
 		for rel := range t.made {
 			if !g.sites[t.abs(rel)].state.exists() {

@@ -75,7 +75,7 @@ func (g *Guard) review(when occasion, lent *keys) {
 			}
 			if when == whileRunning && g.unsettled(f, time.Since(since)) {
 				waiting[f.path] = since
-			} else {
+			} else if !g.privatize(f, when) {
 				g.act(f)
 			}
 		}
@@ -99,6 +99,9 @@ func (g *Guard) findings(s site, when occasion) []finding {
 	unexpected := s.named && !s.foreign && !g.expected[s.path]
 	if s.named {
 		g.expected[s.path] = true
+	}
+	if found, ok := g.inMountPoint(s); ok {
+		return found
 	}
 	h := g.held[s.path]
 	switch {

@@ -161,7 +161,7 @@ func (w *watcher) follow(g *Guard) (added bool) {
 		if dir := filepath.Dir(path); s.state.exists() || !w.matters[dir] || s.gitDir == dir {
 			added = w.watchClosely(dir) || added
 		}
-		if s.state.isDir() && s.kind == kindHooks {
+		if s.state.isDir() && (s.kind == kindHooks || g.points[path] != nil) {
 			added = w.watchClosely(path) || added
 		}
 		for ; !w.matters[path] && path != "/"; path = filepath.Dir(path) {
@@ -297,5 +297,5 @@ func (g *Guard) note(dir, entry string, mask uint32, busy func() bool) {
 		}
 		w.stirred = true
 	}
-	w.stirred = w.stirred || w.matters[path] || g.sites[dir].kind == kindHooks
+	w.stirred = w.stirred || w.matters[path] || g.sites[dir].kind == kindHooks || g.points[dir] != nil
 }

@@ -1,8 +1,9 @@
 // Package observe tells which paths a sandbox's processes name, through seccomp's
-// user notification. Every call goes on as it would have.
+// user notification.
 //
 // A process can change a path after it was read here, so this informs and must
-// never guard. It slows each such call, and is used only to learn a policy.
+// never guard. It slows each such call, and is used only to learn a policy and to
+// hear when git wants to save its configuration.
 package observe
 
 import (
@@ -68,11 +69,13 @@ var commonCalls = map[int32]operand{
 
 // Install has the calling thread, and all that it starts, report to the
 // descriptor that it returns. They wait at their first such call until Serve runs.
-func Install() (int, error) {
+func Install() (int, error) { return install(commonCalls, olderCalls) }
+
+func install(sets ...map[int32]operand) (int, error) {
 	const load, jumpIfEqual, give = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, unix.BPF_RET | unix.BPF_K
 	// The sandbox's own filter has dealt with other architectures' numbers.
 	filter := []unix.SockFilter{{Code: load}}
-	for _, calls := range []map[int32]operand{commonCalls, olderCalls} {
+	for _, calls := range sets {
 		for number := range calls {
 			filter = append(filter, unix.SockFilter{Code: jumpIfEqual, K: uint32(number), Jf: 1}, unix.SockFilter{Code: give, K: unix.SECCOMP_RET_USER_NOTIF})
 		}
@@ -111,6 +114,14 @@ type response struct {
 // Serve calls hear for each path, before the call that names it goes on. It
 // returns when stop can be read, or nothing is left to observe.
 func Serve(listener, stop *os.File, hear func(Access)) {
+	Answer(listener, stop, func(a Access) Outcome {
+		hear(a)
+		return Outcome{}
+	})
+}
+
+// Answer is Serve for a caller that makes some of the calls itself.
+func Answer(listener, stop *os.File, hear func(Access) Outcome) {
 	fd := listener.Fd()
 	for {
 		ready := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}, {Fd: int32(stop.Fd()), Events: unix.POLLIN}}
@@ -128,10 +139,12 @@ func Serve(listener, stop *os.File, hear func(Access)) {
 		if !ok {
 			o = olderCalls[n.call]
 		}
-		if access, ok := n.access(o); ok {
-			hear(access)
-		}
 		reply := response{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+		if access, ok := n.access(o); ok {
+			if outcome := hear(access); outcome.Answered {
+				reply = response{id: n.id, errno: -int32(outcome.Errno)}
+			}
+		}
 		_, _, _ = unix.Syscall(unix.SYS_IOCTL, fd, unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&reply)))
 	}
 }

@@ -56,7 +56,8 @@ type Step struct {
 	// Device lets the device nodes of a Bind be opened.
 	Device bool
 	// Optional passes over a Source, or the Target of a Hide, Protect or Pin,
-	// that is gone.
+	// that is gone, and over an Overlay that cannot be made. Such an overlay also
+	// never flushes the disk, as the end of any other does.
 	Optional bool
 	// Why names the rule behind the step, for errors.
 	Why string

@@ -90,6 +90,7 @@ func (s *Sandbox) draftPlan() (*plan.Plan, error) {
 		writable := plan.Writable(p, facts)
 		s.addTools(&extras, host, writable)
 		s.redactRepository(&extras, host)
+		s.wrapGit(&extras, host)
 		git = gitconfig.Load(host, s.Env, writable, len(p.Network.AllowUnixSockets) > 0)
 		if grants(p, facts, global) {
 			global = gitconfig.Dir + "/config"

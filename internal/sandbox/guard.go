@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -25,7 +27,10 @@ type guardPart struct {
 	repo   gitrepo.Repo
 	covers coverSet
 	// started is set once the sandbox is built.
-	started bool
+	started   bool
+	saidHusky sync.Once
+	// gits counts the gits whose renames are being served.
+	gits atomic.Int32
 }
 
 // ProjectOf returns the repository that holds the start folder, or that folder.
@@ -83,6 +88,7 @@ func (s *Sandbox) prepareGuard() error {
 	if crashed {
 		// The pointers that led to git's folders may just have been moved aside.
 		s.guard.repo, _ = gitrepo.Find(s.Env)
+		s.recoverCopies()
 	}
 	if repo := &s.guard.repo; repo.OneWay && s.guard.Contested(filepath.Join(repo.Top, ".git")) {
 		repo.Unproven = true
@@ -185,6 +191,7 @@ func (s *Sandbox) startGuard() error {
 	})
 	err := s.guard.Start(guard.Sandbox{
 		Cover:    s.coverProtected,
+		Copies:   s.stage.copies,
 		Appeared: s.coverByRule,
 		Harmless: s.copiesTemplate,
 		Moved:    s.endByMove,
@@ -212,7 +219,12 @@ func (s *Sandbox) guardFolder(dir string) ([]plan.Protected, error) { return s.g
 func (s *Sandbox) protection(path string) (why string, ok bool) { return s.guard.Protects(path) }
 
 func (s *Sandbox) reportProtected(e guard.Event) {
-	s.warnf("%s", e.Message(s.Env))
+	if e.Action == guard.Privatized {
+		// If any of it stays held back, the end of the run says so.
+		s.notef("%s", e.Message(s.Env))
+	} else {
+		s.warnf("%s", e.Message(s.Env))
+	}
 	detail := string(e.Action)
 	if e.Aside != "" {
 		detail += ": " + e.Aside

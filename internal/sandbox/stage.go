@@ -18,6 +18,9 @@ type StageOptions struct {
 type stagePart struct {
 	// held is nil without --stage.
 	held *stage.Stage
+	// copies is nil with it. overlays are its mounts, which go on top of the plan's.
+	copies   guard.Copies
+	overlays []plan.Step
 }
 
 // recoverStages rolls back an apply that was cut short, so that the sandbox does

@@ -139,5 +139,7 @@ func (s *Sandbox) foreseeWall() (err error) {
 
 func (s *Sandbox) build() error {
 	s.noteFixedCovers()
-	return s.instance.Build(s.plan.Layout)
+	layout := s.plan.Layout
+	layout.Steps = append(slices.Clip(layout.Steps), s.stage.overlays...)
+	return s.instance.Build(layout)
 }

@@ -175,6 +175,10 @@ func (s *Sandbox) startWhy() error {
 	return s.serveInside(WhySocket, maxAsking, func(conn net.Conn) {
 		var q Question
 		if conn.SetDeadline(time.Now().Add(whyPatience)) == nil && json.NewDecoder(io.LimitReader(conn, maxQuestion)).Decode(&q) == nil {
+			if q.Kind == gitQuestion {
+				s.serveGit(conn)
+				return
+			}
 			_ = json.NewEncoder(conn).Encode(s.answer(q))
 		}
 	})

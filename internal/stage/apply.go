@@ -49,7 +49,7 @@ func (s *Stage) Apply(paths []string) (Result, error) {
 	})
 	chosen = s.complete(chosen, false, (*Change).pending)
 	result := Result{Stage: s.Name, Done: s.items(chosen), Held: s.items(held)}
-	return result, s.transact(chosen, false)
+	return result, s.transactForUser(chosen, false)
 }
 
 // Undo takes back the last apply, or whatever has been applied at or below paths.
@@ -65,7 +65,7 @@ func (s *Stage) Undo(paths []string) (Result, error) {
 		return Result{}, err
 	}
 	chosen = s.complete(chosen, true, applied)
-	return Result{Stage: s.Name, Done: s.items(chosen), Held: []Item{}}, s.transact(chosen, true)
+	return Result{Stage: s.Name, Done: s.items(chosen), Held: []Item{}}, s.transactForUser(chosen, true)
 }
 
 // Discard drops the pending changes at or below paths, or all of them.

@@ -79,7 +79,7 @@ func (s *Stage) fromTop(path string) string {
 
 // inGitDir relies on a second root being the project's git folder.
 func (s *Stage) inGitDir(path string) bool {
-	return strings.Contains("/"+s.fromTop(path)+"/", "/.git/") || len(s.Roots) > 1 && fsutil.Within(path, string(s.Roots[1]))
+	return strings.Contains("/"+s.fromTop(path)+"/", "/.git/") || s.Private == nil && len(s.Roots) > 1 && fsutil.Within(path, string(s.Roots[1]))
 }
 
 // resolve makes the user's paths absolute. Links in the project stay as they are.
@@ -151,6 +151,10 @@ func (o outcome) Find(path string) (fs.FileMode, string, bool) {
 
 // judge marks the pending changes that are protected.
 func (s *Stage) judge() error {
+	if s.Private != nil {
+		s.judgePrivate()
+		return nil
+	}
 	env := s.env
 	env.Dir = string(s.Roots[0])
 	repo, _ := gitrepo.Find(env)

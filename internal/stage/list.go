@@ -68,7 +68,9 @@ type Summary struct {
 	Undoable bool `json:"undoable"`
 	// RolledBack is as in Stage.
 	RolledBack bool `json:"-"`
-	dir        string
+	// Recovered has the protected folders that a killed run was just found to have changed.
+	Recovered []string `json:"-"`
+	dir       string
 }
 
 // List returns the stages of a project, or of all if it is "", the latest first.
@@ -86,14 +88,27 @@ func List(env userenv.Env, project string) ([]Summary, error) {
 	for _, key := range keys {
 		for _, dir := range dirsOf(env, key) {
 			s, err := load(env, dir)
-			if err == nil && !s.Running && (!s.Sealed || s.Doing != nil) {
+			unsealed := err == nil && !s.Sealed
+			if err == nil && !s.Running && (unsealed || s.Doing != nil) {
 				s, err = open(env, dir)
+			} else if unsealed && s.Private != nil {
+				err = s.scan()
+			}
+			// A private stage goes by itself when it is left with no changes.
+			if errors.Is(err, fs.ErrNotExist) {
+				continue
 			}
 			if err != nil {
 				return nil, err
 			}
 			s.Close()
-			all = append(all, Summary{s.Name, string(s.Project), s.Started, s.Running, s.Pending(), s.lastApply() > 0, s.RolledBack, dir})
+			m := Summary{s.Name, string(s.Project), s.Started, s.Running, s.Pending(), s.lastApply() > 0, s.RolledBack, nil, dir}
+			if unsealed && s.Private != nil && !s.Running {
+				m.Recovered = s.Folders()
+			}
+			if !unsealed || s.Private == nil || m.Pending > 0 {
+				all = append(all, m)
+			}
 		}
 	}
 	slices.SortStableFunc(all, func(a, b Summary) int { return cmp.Compare(b.Started.UnixNano(), a.Started.UnixNano()) })

@@ -14,6 +14,10 @@ import (
 func (s *Stage) scan() error {
 	s.Changes = nil
 	for _, layer := range s.Layers() {
+		// A new protected folder is listed before it is moved here, and may never be.
+		if upper, err := look(layer.Upper); err == nil && !upper.exists() && s.Private != nil {
+			continue
+		}
 		if err := s.compare(layer.Root, layer.Upper, false); err != nil {
 			return err
 		}

@@ -58,6 +58,7 @@ type manifest struct {
 	Roots []fsutil.Name `json:"roots"`
 	// Denials are the denyWrite rules, which an overlay cannot hold new files to.
 	Denials []guard.Rule `json:"denials,omitempty"`
+	Private *Private     `json:"private,omitempty"`
 	Sealed  bool         `json:"sealed"`
 	// Changes are sorted so that a folder comes before what is in it.
 	Changes []*Change    `json:"changes"`
@@ -91,6 +92,9 @@ type Spec struct {
 	// Index is the path of git's index, or "".
 	Index   string
 	Denials []guard.Rule
+	// Private and Started are for a stage of protected folders alone.
+	Private *Private
+	Started time.Time
 }
 
 func stagesDir(env userenv.Env) string { return filepath.Join(env.StateDir(), "stages") }
@@ -100,7 +104,11 @@ func stagesDir(env userenv.Env) string { return filepath.Join(env.StateDir(), "s
 func Create(env userenv.Env, spec Spec) (*Stage, error) {
 	s := &Stage{env: env, Running: true, manifest: manifest{
 		Version: formatVersion, Name: spec.Name, Project: fsutil.Name(spec.Project), Started: time.Now(), Denials: spec.Denials,
+		Private: spec.Private,
 	}}
+	if spec.Private != nil {
+		s.Started = spec.Started
+	}
 	s.dir = filepath.Join(fsutil.Resolve(stagesDir(env)), fsutil.Key(spec.Project), fmt.Sprintf("%d-%d", s.Started.UnixNano(), os.Getpid()))
 	for _, root := range spec.Roots {
 		if fsutil.Within(s.dir, root) {
@@ -202,7 +210,15 @@ func (s *Stage) seal() error {
 	for _, layer := range s.Layers() {
 		_ = fsutil.RemoveTree(layer.Work) // the overlay's scratch space, which `rm -r` could not enter
 	}
-	if len(s.Changes) == 0 {
+	switch {
+	case s.Private != nil:
+		err := s.carry()
+		if len(s.Changes) == 0 {
+			// It must not pass for the project's latest stage.
+			return errors.Join(err, os.Remove(filepath.Join(s.dir, manifestFile)), fsutil.RemoveTree(s.dir))
+		}
+		return err
+	case len(s.Changes) == 0:
 		return s.saveLightly()
 	}
 	return s.save()

@@ -242,6 +242,9 @@ func (s *Stage) carryOut(moves []move, backwards, rollingBack bool) error {
 		}
 	}
 	for _, root := range s.Roots {
+		if s.Private != nil {
+			root = s.Project // its own roots come and go
+		}
 		if err := flush(string(root), len(moves) > fewFiles); err != nil {
 			return err
 		}

@@ -17,7 +17,7 @@ const plant = `plant() { printf '[core]\n\tfsmonitor = "touch %s/ran; false"\n' 
 
 // keptAside returns the content of everything that has been moved aside.
 func keptAside(m *rig.Machine) string {
-	return m.Outside(`find ~/.local/state/paddock/aside -type f -exec cat {} +`).OK().Stdout
+	return m.Outside(`find ~/.local/state/paddock -type f \( -path '*/aside/*' -o -path '*/stages/*/upper*' \) -exec cat {} +`).OK().Stdout
 }
 
 // freezeSupervisor stops paddock itself, and leaves the sandbox running.
@@ -95,7 +95,8 @@ func TestS21PushExplainsThatTrackingIsNotSaved(t *testing.T) {
 	m := rig.New(t)
 	m.Repo(".")
 	m.Outside("git init -q --bare remote.git && git remote add origin remote.git").OK()
-	m.Inside("git push -u origin main").Says("allowGitConfig")
+	// Git's own copy of itself goes round the script that would have it saved.
+	m.Inside(`"$(git --exec-path)/git" push -u origin main`).Says("allowGitConfig")
 	m.Outside("git -C remote.git rev-parse main").OK()
 	m.WantAbsent(".git/config.lock")
 
@@ -112,7 +113,10 @@ func TestS22SwitchNamesThePathAndTheSetting(t *testing.T) {
 	m.Repo(".")
 	m.Outside(`git switch -qc other && echo other > .vscode/settings.json && git rm -q .claude/commands/a.md &&
 		git commit -qam other && git switch -q main`).OK()
-	m.Inside("git switch other").Says("--allow-write .vscode", "--allow-write .claude")
+	// A folder with a hidden file in it gets no private copy.
+	m.Write(".vscode/key", "secret")
+	m.Write(".claude/key", "secret")
+	m.Inside("git switch other", "--deny-read", ".vscode/key", "--deny-read", ".claude/key").Says("--allow-write .vscode", "--allow-write .claude")
 	m.WantFile(".vscode/settings.json", "main")
 
 	m.Outside("git switch -qf main").OK()

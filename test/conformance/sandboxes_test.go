@@ -205,7 +205,7 @@ func TestCleanRemovesOnlyWhatItIsTold(t *testing.T) {
 	m := rig.New(t)
 	kept := m.Write(m.Elsewhere+"/kept/file", "kept")
 	m.Inside(`mkdir -p "$GOMODCACHE/locked" && cd "$GOMODCACHE" && ln -s `+m.Elsewhere+`/kept link && touch locked/file && chmod 0 locked`, "--name", "ended").OK()
-	m.Inside("mkdir .vscode; echo planted >.vscode/tasks.json; true").OK().Says("aside")
+	m.Inside("echo planted >.envrc").OK().Says("aside")
 	const cached, aside = `test -d "$GOMODCACHE/locked"`, "grep -rq planted ~/.local/state/paddock/aside"
 
 	m.Paddock("clean", "--json").OK().Is("[]")

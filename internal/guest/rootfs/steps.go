@@ -22,7 +22,10 @@ func (r *Root) apply(step plan.Step) error {
 	case plan.Scratch:
 		return r.mount(step, r.newScratch)
 	case plan.Overlay:
-		return inPhase(wire.PhaseOverlay, r.mount(step, newOverlay))
+		if err := r.mount(step, newOverlay); !step.Optional {
+			return inPhase(wire.PhaseOverlay, err)
+		}
+		return nil
 	case plan.Dir:
 		return r.dir(step)
 	case plan.Link:
@@ -207,6 +210,9 @@ func (r *Root) dev(step plan.Step) error {
 func newOverlay(step plan.Step) (int, error) {
 	// Named by descriptor, a folder may have commas and colons in its name.
 	options := []string{"userxattr", ""}
+	if step.Optional {
+		options = append(options, "volatile", "")
+	}
 	for key, dir := range map[string]string{"lowerdir": step.Source, "upperdir": step.Upper, "workdir": step.Work} {
 		fd, err := openSource(dir)
 		if err != nil {

@@ -1,0 +1,281 @@
+package guard
+
+import (
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"paddock/internal/fsutil"
+	"paddock/internal/plan"
+	"paddock/internal/policy"
+	"paddock/internal/provenance"
+	"paddock/internal/userenv"
+)
+
+// Copies keeps a sandbox's private copies of protected folders.
+type Copies interface {
+	// Place returns an unused name for the copy of a new folder, or "" to refuse.
+	Place(path, why string) string
+	// Show mounts the host's source at target inside.
+	Show(source, target string) error
+	// Moved tells that the folder above a copy has been renamed.
+	Moved(from, to string)
+}
+
+// mountPoint is the empty folder that the host has in place of a new protected
+// one, while the sandbox sees its own there.
+type mountPoint struct {
+	ID identity `json:"id"`
+	// Hosts are the entries that the user has since made in it.
+	Hosts []identity `json:"hosts,omitempty"`
+	// peers is set if it is another sandbox's.
+	peers bool
+}
+
+// copyable reports whether a site is a folder that git checks out or a tool
+// fills, as opposed to one that only an attack would write.
+func (g *Guard) copyable(s site) bool {
+	husky := s.kind == kindHooks && filepath.Base(s.path) == ".husky"
+	_, denied := g.denials.denied(s.path)
+	return s.state.isDir() && !denied && (husky || s.kind == kindPlain && !s.named && (s.why == whyEditor || s.why == whyAgent)) &&
+		!inGitDir(s.path) && !g.lifted(s) && !slices.ContainsFunc(g.lifts, func(lift policy.PathRule) bool { return fsutil.Within(lift.Path, s.path) })
+}
+
+// Copyable returns the covered folders that a sandbox may be given private copies of.
+func (g *Guard) Copyable() (folders []plan.Protected) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for path, s := range g.sites {
+		if h := g.held[path]; h != nil && h.Covered && g.copyable(s) && !g.outOfReach(path) {
+			folders = append(folders, plan.Protected{Path: path, Why: s.why})
+		}
+	}
+	return folders
+}
+
+// Copied tells the guard that git can update a folder inside.
+func (g *Guard) Copied(path string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if h := g.held[path]; h != nil {
+		h.copied = true
+	}
+}
+
+// inMountPoint returns what is wrong in a site that is a mount point. The mount
+// keeps this sandbox out, but for the moment before it was made.
+func (g *Guard) inMountPoint(s site) (found []finding, ok bool) {
+	for path, point := range g.points {
+		if point.ID != s.state.identity || !s.state.isDir() {
+			continue
+		}
+		if path != s.path {
+			delete(g.points, path)
+			g.points[s.path] = point
+			if g.watch != nil && !point.peers {
+				g.watch.Copies.Moved(path, s.path)
+			}
+			g.noteRecord()
+		}
+		if s.state.mode&0o500 != 0o500 {
+			return nil, false
+		}
+		for _, entry := range list(s.path) {
+			inner := site{path: filepath.Join(s.path, entry.Name())}
+			inner.state = look(inner.path)
+			switch {
+			case slices.Contains(point.Hosts, inner.state.identity):
+			case g.madeByHost(inner):
+				point.Hosts = append(point.Hosts, inner.state.identity)
+				g.noteRecord()
+			default:
+				found = append(found, finding{path: inner.path, why: s.why})
+			}
+		}
+		return found, true
+	}
+	return nil, false
+}
+
+// privatize takes a new protected folder off the host without taking it from the
+// sandbox, and reports whether it is dealt with.
+func (g *Guard) privatize(f finding, when occasion) bool {
+	s := g.sites[f.path]
+	if g.watch == nil || g.watch.Copies == nil || !g.copyable(s) {
+		return false
+	}
+	folder, err := open(s.path, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return false
+	}
+	defer folder.Close()
+	// Two guards take turns. A sandbox that holds the lock only makes them wait.
+	for try := 0; try < 50 && unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil; try++ {
+		time.Sleep(10 * time.Millisecond)
+	}
+	if id := look(s.path).identity; id != s.state.identity && when == whileRunning {
+		g.watch.stirred = true
+		return true
+	}
+	for _, peer := range records(g.Env) {
+		if point := peer.Points[fsutil.Name(s.path)]; point != nil && point.ID == s.state.identity && peer.Started != g.started {
+			g.points[s.path] = &mountPoint{ID: point.ID, peers: true}
+			found, ok := g.inMountPoint(s)
+			for _, inner := range found {
+				g.act(inner)
+			}
+			return ok
+		}
+	}
+	place := g.watch.Copies.Place(s.path, s.why)
+	if place == "" || g.moveToPlace(s, place, when) != nil {
+		return false
+	}
+	if when == whileRunning {
+		delete(g.watch.close, s.path)
+		g.watch.watchClosely(s.path)
+		g.watch.stirred, g.watch.changed[s.path], g.watch.idle.mounted = true, true, time.Now()
+	}
+	g.Report(Event{Action: Privatized, Path: s.path, Why: s.why, Aside: place})
+	return true
+}
+
+// moveToPlace mounts the folder on an empty one and then exchanges the two. The
+// mount goes with the empty one, so inside the name never stops leading to the
+// same files, and a write that is under way is not lost.
+func (g *Guard) moveToPlace(s site, place string, when occasion) error {
+	parent, err := open(filepath.Dir(s.path), unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	name := filepath.Base(s.path)
+	if when == atEnd {
+		if err = os.Rename(handlePath(parent)+"/"+name, place); errors.Is(err, unix.EXDEV) {
+			err = moveAcross(handlePath(parent), name, place)
+		}
+		return err
+	}
+	source, across := s.path, !sameMount(parent, filepath.Dir(place))
+	if across {
+		if source, err = place, copyAcross(handlePath(parent), name, place); err != nil {
+			return err
+		}
+	}
+	holder, dismantle, err := newHolder(parent, s.state.mode)
+	if err != nil {
+		return err
+	}
+	defer dismantle()
+	spare := handlePath(holder) + "/" + heldName
+	g.points[s.path] = &mountPoint{ID: look(spare).identity}
+	g.noteRecord()
+	if err = g.watch.Copies.Show(source, filepath.Join(holder.Name(), heldName)); err == nil {
+		err = unix.Renameat2(int(parent.Fd()), name, int(holder.Fd()), heldName, unix.RENAME_EXCHANGE)
+	}
+	switch {
+	case err != nil:
+		delete(g.points, s.path)
+		_ = os.RemoveAll(place)
+	case across || os.Rename(spare, place) != nil:
+		// What was written since the copy was made must not be lost.
+		_, _ = g.moveAside(filepath.Join(holder.Name(), heldName))
+	}
+	return err
+}
+
+const heldName = "folder"
+
+// newHolder makes a folder that git ignores, with an empty one in it.
+func newHolder(parent *os.File, mode uint32) (holder *os.File, dismantle func(), err error) {
+	name := spareName("private")
+	if err := unix.Mkdirat(int(parent.Fd()), name, 0o700); err != nil {
+		return nil, nil, err
+	}
+	fd, err := openAt(int(parent.Fd()), name, unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return nil, nil, err
+	}
+	holder = os.NewFile(uintptr(fd), filepath.Join(parent.Name(), name))
+	dismantle = func() {
+		_, _ = unix.Unlinkat(fd, heldName, unix.AT_REMOVEDIR), unix.Unlinkat(fd, ".gitignore", 0)
+		_, _ = unix.Unlinkat(int(parent.Fd()), name, unix.AT_REMOVEDIR), holder.Close()
+	}
+	if err = errors.Join(writeNew(handlePath(holder)+"/.gitignore", []byte("*\n"), 0o600), unix.Mkdirat(fd, heldName, mode&0o777|0o700)); err != nil {
+		dismantle()
+	}
+	return holder, dismantle, err
+}
+
+func sameMount(dir *os.File, other string) bool {
+	var a, b unix.Statx_t
+	return unix.Statx(int(dir.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &a) == nil &&
+		unix.Statx(unix.AT_FDCWD, other, 0, unix.STATX_MNT_ID, &b) == nil && a.Mnt_id == b.Mnt_id && a.Dev_minor == b.Dev_minor
+}
+
+// removeMountPoints leaves standing only those that hold something of the user's.
+func (g *Guard) removeMountPoints() {
+	for path := range g.points {
+		g.removeMountPoint(path)
+	}
+}
+
+func (g *Guard) removeMountPoint(path string) {
+	if point := g.points[path]; point.peers || look(path).identity != point.ID {
+		return
+	}
+	if parent, relock, err := openParent(path); err == nil {
+		_ = unix.Unlinkat(int(parent.Fd()), filepath.Base(path), unix.AT_REMOVEDIR)
+		relock()
+	}
+}
+
+// records returns those of the runs that are alive, or have not been cleared up.
+func records(env userenv.Env) (all []record) {
+	entries, _ := os.ReadDir(recordDir(env))
+	for _, entry := range entries {
+		if file, err := os.Open(filepath.Join(recordDir(env), entry.Name())); err == nil {
+			if r, err := readRecord(file); err == nil {
+				all = append(all, r)
+			}
+			_ = file.Close()
+		}
+	}
+	return all
+}
+
+// LiveRuns returns the runs that provenance has not been told of yet.
+func LiveRuns(env userenv.Env) (runs []provenance.Run) {
+	for _, r := range records(env) {
+		run := provenance.Run{From: r.Started - tick, To: math.MaxInt64}
+		for _, root := range r.Roots {
+			run.Roots = append(run.Roots, string(root))
+		}
+		runs = append(runs, run)
+	}
+	return runs
+}
+
+// fileClock reads the clock that files get their times from, which lags.
+func fileClock() int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now)
+	return now.Nano()
+}
+
+// noteRun records when the sandbox could write its folders.
+func (g *Guard) noteRun() {
+	run := provenance.Run{From: g.started - tick, To: time.Now().UnixNano()}
+	if g.opened != 0 {
+		run.From = g.opened
+	}
+	for _, t := range g.trees {
+		run.Roots = append(run.Roots, t.root)
+	}
+	g.record.unfinished = run.Note(g.Env) != nil || g.record.unfinished
+}

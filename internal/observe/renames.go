@@ -1,0 +1,35 @@
+package observe
+
+import (
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// InstallForRenames is Install for renames alone.
+func InstallForRenames() (int, error) {
+	renames := map[int32]operand{}
+	for _, calls := range []map[int32]operand{commonCalls, olderCalls} {
+		for number, o := range calls {
+			// Only a rename writes a path that is neither its first argument nor its only one.
+			if o.use == Write && o.path > 0 {
+				renames[number] = o
+			}
+		}
+	}
+	return install(renames)
+}
+
+// IsListener reports whether a file from inside is one that Install returned.
+func IsListener(f *os.File) bool {
+	name, _ := os.Readlink(fmt.Sprintf("/proc/self/fd/%d", f.Fd()))
+	return name == "anon_inode:seccomp notify"
+}
+
+// Outcome is what becomes of a call. The zero Outcome lets it go on.
+type Outcome struct {
+	// Answered keeps the kernel from making the call, which returns Errno.
+	Answered bool
+	Errno    unix.Errno
+}
