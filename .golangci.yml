@@ -32,6 +32,8 @@ linters:
         - syscall.Close
     gocritic:
       disabled-checks: [ifElseChain]
+    misspell:
+      ignore-rules: [rela] # a kind of ELF relocation
     nolintlint:
       require-explanation: true
       require-specific: true

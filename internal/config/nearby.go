@@ -18,7 +18,7 @@ const skipElsewhere policy.SkipReason = "only the file at the top of the project
 func (l *loader) nearby(r Request) error {
 	for dir := r.Env.Dir; !fsutil.Within(r.Env.Home, dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		path := filepath.Join(dir, ProjectName)
-		if dir == r.Project && dir == r.Env.Dir || absent(path) || l.seen[seenKey{policy.LayerFile, fsutil.Resolve(path)}] {
+		if r.Project == r.Env.Dir && dir == r.Project || absent(path) || l.seen[seenKey{policy.LayerFile, fsutil.Resolve(path)}] {
 			continue
 		}
 		if !fsutil.Within(dir, r.Project) && !isOwnRepository(dir, r.Env.UID) {

@@ -45,10 +45,10 @@ func dropCapabilities() error {
 	// The kernel answers EINVAL past the last one that it knows.
 	for capability := uintptr(0); ; capability++ {
 		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
-		if err == unix.EINVAL && capability > 0 { //nolint:errorlint // a bare errno
+		if err == unix.EINVAL && capability > 0 {
 			break
 		}
-		if err == unix.EPERM { //nolint:errorlint // a bare errno
+		if err == unix.EPERM {
 			break // it may not be changed; no_new_privs keeps an exec from drawing on it
 		}
 		if err != nil {
