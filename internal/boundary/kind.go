@@ -54,6 +54,8 @@ const (
 	ExactTerminal Ability = "exact-terminal"
 	// Renames moves files into and out of a folder that holds a hidden or protected file.
 	Renames Ability = "renames"
+	// FullProc has all that Linux tells of a process in /proc.
+	FullProc Ability = "full-proc"
 )
 
 // Lack is one row of a boundary's table.

@@ -88,6 +88,7 @@ func TestCommandsAreFoundAsInAShell(t *testing.T) {
 }
 
 func TestCommandInheritsAsOutside(t *testing.T) {
+	rig.Needs(t, boundary.FullProc)
 	t.Parallel()
 	m := rig.New(t)
 	m.Script("state", `umask; ulimit -Sn; ulimit -Hn; ulimit -Ss; exec grep ^SigIgn /proc/self/status`)

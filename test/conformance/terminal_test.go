@@ -87,6 +87,7 @@ func TestS49TerminalSize(t *testing.T) {
 }
 
 func TestS50SuspendResumeInterrupt(t *testing.T) {
+	rig.Needs(t, boundary.ExactTerminal)
 	t.Parallel()
 	for name, before := range map[string]string{"line by line": "", "raw": "stty -echo;"} {
 		t.Run(name, func(t *testing.T) {
@@ -138,6 +139,7 @@ func TestS51TerminalVariables(t *testing.T) {
 }
 
 func TestCtrlCEndsTheCallersLoop(t *testing.T) {
+	rig.Needs(t, boundary.ExactTerminal)
 	t.Parallel()
 	for name, before := range map[string]string{"line by line": "", "raw": "stty -echo;"} {
 		t.Run(name, func(t *testing.T) {
@@ -158,6 +160,7 @@ func TestCtrlCEndsTheCallersLoop(t *testing.T) {
 }
 
 func TestShellInsideHasJobControl(t *testing.T) {
+	rig.Needs(t, boundary.ExactTerminal)
 	t.Parallel()
 	m := rig.New(t)
 	sleeper := terminalSleeper(m, "sleeper")
@@ -224,6 +227,7 @@ key=$(head -c 1 </dev/tty); stty sane </dev/tty; echo "key $key"; touch done`)
 }
 
 func TestDevTtyWorksBesideAPipe(t *testing.T) {
+	rig.Needs(t, boundary.ExactTerminal)
 	t.Parallel()
 	m := rig.New(t)
 	m.Script("ask", `read piped; echo sure? >/dev/tty; read typed </dev/tty; echo "$piped $typed" >answer; echo out; echo err >&2`)

@@ -103,15 +103,17 @@ func New(t TB, options ...Option) *Machine {
 	// A login shell sets PATH anew, and would still find an installed paddock.
 	m.Write("/etc/profile.d/paddock.sh", "PATH=$PATH:"+filepath.Dir(Binary())+"\n")
 	m.World = newWorld(m)
-	if Boundary() == "container" {
+	if Boundary() != "native" {
 		// Only a test that starts a sandbox pays for an engine, or finds one.
 		engine := cmp.Or(os.Getenv("PADDOCK_ENGINE"), "docker")
 		m.Setenv("PADDOCK_ENGINE", engine)
 		m.prepareBoundary = sync.OnceFunc(func() {
-			m.For(t).UseEngine(engine)
+			if Boundary() == "container" {
+				m.For(t).UseEngine(engine)
+			}
 			// A line of a shell that names no boundary must not test the default instead.
 			if !m.Exists("/etc/paddock/policy.json") {
-				m.Write("/etc/paddock/policy.json", `{"boundary": "container"}`)
+				m.Write("/etc/paddock/policy.json", `{"boundary": "`+Boundary()+`"}`)
 			}
 		})
 	}
