@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [rigs]
+  build-tags: [rigs, audittable]
   timeout: 20m
 
 linters:

@@ -11,7 +11,7 @@ LDFLAGS = -s -w -X paddock/internal/cli.commit=$(COMMIT)
 # End-to-end tests mostly wait, so more run at once than there are cores.
 TEST = PADDOCK_BINARY='$(CURDIR)/bin/paddock' $(GO) test -trimpath -parallel 4 $(TESTFLAGS)
 
-.PHONY: conformance build install uninstall demo test test-rigs lint bench package clean
+.PHONY: audit-table conformance build install uninstall demo test test-rigs lint bench package clean
 
 build:
 	$(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -42,6 +42,10 @@ test-rigs: build
 conformance: build
 	@test/setup.sh test $(if $(filter container,$(BOUNDARY)),engines) $(if $(filter gvisor vm,$(BOUNDARY)),kernels)
 	PADDOCK_BOUNDARY='$(BOUNDARY)' PADDOCK_ENGINE='$(ENGINE)' $(TEST) -count=1 -timeout 60m -run '$(RUN)' ./test/conformance
+
+audit-table: build
+	@test/setup.sh rigs
+	$(TEST) -tags audittable -count=1 -run TestAuditTable ./test/conformance
 
 lint:
 	@test/setup.sh lint
