@@ -28,6 +28,8 @@ const (
 	AllowExec Ability = "allow-exec"
 	// Nested lets programs make sandboxes of their own.
 	Nested Ability = "nested"
+	// OtherUser runs commands as the account that process.user names.
+	OtherUser Ability = "other-user"
 	// Addresses leads connections to bare addresses to the gateway.
 	Addresses Ability = "addresses"
 	// AnyPort leads every port of an allowed name to the gateway.
@@ -139,6 +141,7 @@ func needs(p *policy.Policy) (all []need) {
 	add(p.Limits.CPUs.Value > 0, Limits, "limits.cpus", p.Limits.CPUs.Origin)
 	add(p.Limits.PIDs.Value > 0, Limits, "limits.pids", p.Limits.PIDs.Origin)
 	add(p.Process.AllowNested.Value, Nested, "process.allowNested", p.Process.AllowNested.Origin)
+	add(p.Process.User.Value != "", OtherUser, "process.user", p.Process.User.Origin)
 	for _, rule := range p.Process.AllowExec {
 		add(true, AllowExec, "process.allowExec", rule.Origin)
 	}

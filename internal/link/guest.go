@@ -142,8 +142,7 @@ func (s *server) handle(stream *yamux.Stream, c call) {
 	case opDial:
 		s.dial(stream, c.Ports[0])
 	case opPorts:
-		s.aliases.catch(c.Ports)
-		finish(stream, answer{}, nil)
+		finish(stream, answer{}, s.aliases.catch(c.Ports))
 	case opListening:
 		ports, err := netns.Listening(os.Getpid())
 		finish(stream, answer{Ports: ports[:min(len(ports), maxCarried)]}, err)

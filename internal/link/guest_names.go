@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
@@ -18,10 +19,12 @@ import (
 
 const (
 	// resolver is the address in netns.ResolvConf.
-	resolver    = "127.0.0.53:53"
-	maxDatagram = 512
-	maxQueries  = 256
-	lookupWait  = 30 * time.Second
+	resolver = "127.0.0.53:53"
+	// spareAddress is on the loopback, and is no name's twin.
+	spareAddress = "127.0.0.54"
+	maxDatagram  = 512
+	maxQueries   = 256
+	lookupWait   = 30 * time.Second
 	// maxAliases bounds the names that are listened for; the least recent goes.
 	maxAliases = 512
 )
@@ -166,16 +169,26 @@ func (a *aliases) of(outside netip.Addr) netip.Addr {
 }
 
 // catch adds ports. None is given up: the gateway refuses what is not allowed.
-func (a *aliases) catch(ports []int) {
+// It fails, and adds none, if a server inside has one on every address.
+func (a *aliases) catch(ports []int) error {
 	if a == nil {
-		return
+		return nil
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	for _, port := range ports {
+		trial, err := net.Listen("tcp4", fmt.Sprintf("%s:%d", spareAddress, port))
+		if errors.Is(err, syscall.EADDRINUSE) {
+			return fmt.Errorf("port %d: %w", port, syscall.EADDRINUSE)
+		} else if err == nil {
+			_ = trial.Close()
+		}
+	}
 	a.ports = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.ports, ports))))
 	for _, entry := range a.recent {
 		a.listen(entry)
 	}
+	return nil
 }
 
 func (a *aliases) listen(entry *alias) {

@@ -43,6 +43,7 @@ func (p *Policy) Entries() []Entry {
 	setting(&list, "process.denyExec", p.Process.DenyExec...)
 	setting(&list, "process.allowExec", p.Process.AllowExec...)
 	setting(&list, "process.allowNested", p.Process.AllowNested)
+	setting(&list, "process.user", p.Process.User)
 	setting(&list, "desktop.openLinks", p.Desktop.OpenLinks)
 	setting(&list, "desktop.pasteImages", p.Desktop.PasteImages)
 	if memory := p.Limits.Memory; memory.IsSet() {

@@ -141,6 +141,7 @@ func (m *merger) settings(doc *Document) {
 	openness := []Unlisted{UnlistedDeny, UnlistedAsk, UnlistedAllow}
 	set(m, doc, func(p *Policy) *Setting[string] { return &p.Boundary }, func(next, now string) bool { return next != now })
 	set(m, doc, func(p *Policy) *Setting[string] { return &p.Image }, func(next, now string) bool { return next != now })
+	set(m, doc, func(p *Policy) *Setting[string] { return &p.Process.User }, func(next, now string) bool { return next != now })
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Filesystem.AllowGitConfig }, turnsOn)
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Filesystem.ReadOnlyStart }, turnsOff)
 	set(m, doc, func(p *Policy) *Setting[bool] { return &p.Network.BodyIsWrite }, turnsOff)

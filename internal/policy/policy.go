@@ -142,6 +142,8 @@ type Secret struct {
 type Process struct {
 	DenyExec, AllowExec []Setting[string]
 	AllowNested         Setting[bool]
+	// User names the account that commands run as; empty is the user's own.
+	User Setting[string]
 }
 
 // Limits is the "limits" section. A zero value is no limit.

@@ -63,7 +63,10 @@ func CheckGrant(env userenv.Env, grant Grant) error {
 	if err != nil {
 		return err
 	}
-	return checkHost(loaded.Policy, grant.Host)
+	if err := checkHost(loaded.Policy, grant.Host); err != nil {
+		return err
+	}
+	return checkHostOnWall(loaded.Policy.Boundary.Value, grant.Host)
 }
 
 func (g Grant) String() string { return g.summary().String() }

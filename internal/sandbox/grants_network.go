@@ -5,6 +5,7 @@ import (
 	"net"
 	"slices"
 
+	"paddock/internal/boundary"
 	"paddock/internal/fault"
 	"paddock/internal/journal"
 	"paddock/internal/policy"
@@ -20,6 +21,19 @@ func checkHost(p *policy.Policy, text string) error {
 		return fault.New(fmt.Sprintf("cannot allow %s: %s", rule.Text, decision.Reason()), decision.Remedy)
 	}
 	return nil
+}
+
+// checkHostOnWall says why a boundary could not honour an entry, if it could not.
+func checkHostOnWall(name, text string) error {
+	wall, err := WallNamed(name)
+	if err != nil {
+		return err
+	}
+	rule, err := policy.ParseHost(text, grantOrigin())
+	if err != nil {
+		return err
+	}
+	return wall.Check(&policy.Policy{Network: policy.Network{AllowedDomains: []policy.HostRule{rule}}})
 }
 
 // decideEntry decides an entry as a whole: it is allowed if some host in it is.
@@ -48,6 +62,12 @@ func (s *Sandbox) grantHost(g *liveGrant) (notes []string, err error) {
 	}
 	if g.host, err = policy.ParseHost(g.Host, grantOrigin()); err != nil {
 		return nil, err
+	}
+	if err := checkHostOnWall(s.wall.Name, g.Host); err != nil {
+		return nil, err
+	}
+	if lack, lacking := s.wall.Lacking(boundary.AnyPort); lacking && g.host.Port == 0 && g.host.Name != "localhost" && !g.host.Prefix.IsValid() {
+		notes = append(notes, fmt.Sprintf("in the %s boundary, %s", s.wall.Name, lack.Effect))
 	}
 	if g.For > 0 && slices.ContainsFunc(s.grants.base.Network.AllowedDomains, func(rule policy.HostRule) bool { return covers(rule, g.host) }) {
 		notes = append(notes, "it stays allowed afterwards, by "+decideEntry(s.grants.base, g.host).Reason())

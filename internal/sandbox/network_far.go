@@ -1,9 +1,12 @@
 package sandbox
 
 import (
+	"errors"
 	"slices"
+	"syscall"
 
 	"paddock/internal/boundary"
+	"paddock/internal/fault"
 	"paddock/internal/netns"
 )
 
@@ -15,16 +18,23 @@ func (s *Sandbox) catchNamedPorts() error {
 		return nil
 	}
 	ports := &s.network.ports
-	known := len(ports.caught)
+	var added []int
 	for _, rule := range s.Policy().Network.AllowedDomains {
 		if rule.Port != 0 && rule.Name != "localhost" && !rule.Prefix.IsValid() && !slices.Contains(ports.caught, rule.Port) {
-			ports.caught = append(ports.caught, rule.Port)
+			added = append(added, rule.Port)
 		}
 	}
-	if len(ports.caught) == known {
+	if len(added) == 0 {
 		return nil
 	}
-	return far.CatchPorts(ports.caught)
+	if err := far.CatchPorts(added); errors.Is(err, syscall.EADDRINUSE) {
+		return fault.Wrap(err, "in the "+s.wall.Name+" boundary no host is reached on a port that a server inside holds on every address",
+			"stop that server, or have it listen on 127.0.0.1")
+	} else if err != nil {
+		return err
+	}
+	ports.caught = append(ports.caught, added...)
+	return nil
 }
 
 func (s *Sandbox) listeningInside() ([]int, error) {

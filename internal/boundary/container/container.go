@@ -36,6 +36,7 @@ func Kind() boundary.Kind {
 		{Ability: boundary.Devices, Effect: "it has only the devices that the engine deems harmless"},
 		{Ability: boundary.AllowExec, Effect: "an engine cannot mount a folder so that nothing in it runs"},
 		{Ability: boundary.Nested, Effect: "the engine's own filter refuses new namespaces"},
+		{Ability: boundary.OtherUser, Effect: "under another id, what it writes would not be yours"},
 		{Ability: boundary.Addresses, Effect: "only names lead out, not bare addresses"},
 		{Ability: boundary.AnyPort, Effect: "a name is reached on ports 22, 80 and 443, and on those that a rule names"},
 		{Ability: boundary.Learn, Effect: "it does not tell which files a command asks for"},

@@ -43,6 +43,7 @@ func Kind() boundary.Kind {
 			{Ability: boundary.HostProcesses, Effect: "the host sees runsc, not the processes inside"},
 			{Ability: boundary.SharedInput, Effect: "input is read ahead of the command"},
 			{Ability: boundary.PortHints, Effect: "a connection to a port of the host's loopback is refused without a hint"},
+			{Ability: boundary.OtherUser, Effect: "commands run as you"},
 			{Ability: boundary.AsRoot, Effect: "root cannot start it"},
 			{Ability: boundary.CallFilter, Effect: "no call is filtered, so user namespaces can be made, in gVisor's kernel only"},
 			{Ability: boundary.ExactTerminal, Effect: "there is no /dev/tty or Ctrl-Z, Ctrl-D may be missed, and Ctrl-C sends no signal once a program has changed the terminal's modes"},

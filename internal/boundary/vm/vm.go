@@ -45,6 +45,7 @@ func Kind() boundary.Kind {
 			{Ability: boundary.HostProcesses, Effect: "the host sees QEMU, not the processes inside"},
 			{Ability: boundary.SharedInput, Effect: "input is read ahead of the command"},
 			{Ability: boundary.PortHints, Effect: "a connection to a port of the host's loopback is refused without a hint"},
+			{Ability: boundary.OtherUser, Effect: "commands run as you"},
 			{Ability: boundary.AsRoot, Effect: "root cannot start it"},
 			{Ability: boundary.Renames, Effect: "a rename into or out of a folder that holds a hidden or protected file fails, as between disks"},
 		},
