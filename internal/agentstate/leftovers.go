@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"paddock/internal/kernel"
 )
 
 // maxLook bounds how many of a folder's names are looked at for the report.
@@ -122,7 +124,7 @@ func (s *State) removeNewLinks(dir string) {
 				info, err := root.Lstat(name)
 				target, _ := root.Readlink(name)
 				stays := !filepath.IsAbs(target) && !slices.Contains(strings.Split(target, "/"), "..")
-				if err == nil && !stays && !changedAt(info).Before(s.began) && root.Remove(name) == nil {
+				if err == nil && !stays && !kernel.ChangedAt(info).Before(s.began) && root.Remove(name) == nil {
 					s.opts.Warn("removed a new link to %s from %s's records: %s", target, s.opts.Profile.Name, s.opts.Env.Tilde(filepath.Join(path, name)))
 				}
 			}

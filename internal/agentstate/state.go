@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"paddock/internal/fsutil"
+	"paddock/internal/kernel"
 	"paddock/internal/keyfile"
 	"paddock/internal/plan"
 	"paddock/internal/policy"
@@ -74,7 +75,7 @@ type State struct {
 // Prepare looks at the agent's state on the host, and makes the folders there
 // that the sandbox will share. The caller must Close the result.
 func Prepare(opts Options) (*State, error) {
-	s := &State{opts: opts, rules: &opts.Profile.Details().State, began: fileClock(), roots: map[string]*os.Root{}}
+	s := &State{opts: opts, rules: &opts.Profile.Details().State, began: kernel.FileClock(), roots: map[string]*os.Root{}}
 	s.Extras.Env = map[string]string{}
 	var err error
 	if s.store, err = openStore(opts.Env, opts.Profile.Name, opts.Project); err != nil {
@@ -135,7 +136,7 @@ func (s *State) openRoot(openDir func(string) (*os.File, error), path string) (*
 	if host, hostErr := os.Stat(path); err != nil || hostErr == nil && os.SameFile(inside, host) {
 		return nil, errors.Join(err, errors.New(s.opts.Env.Tilde(path)+" is the host's own folder there"))
 	}
-	root, err := rootOf(dir)
+	root, err := kernel.ReopenRoot(dir)
 	if err == nil {
 		s.roots[path] = root
 	}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"paddock/internal/fsutil"
 	"paddock/internal/gitrepo"
 	"paddock/internal/profile"
@@ -39,11 +37,11 @@ func (t *trial) open(function string, event uint32, paths []string) []attempt {
 	return attempts
 }
 
-func (t *trial) read(paths ...string) []attempt { return t.open("can_read", unix.IN_OPEN, paths) }
+func (t *trial) read(paths ...string) []attempt { return t.open("can_read", opened, paths) }
 
 // write opens for appending and writes nothing, which leaves even the times alone.
 func (t *trial) write(paths ...string) []attempt {
-	return t.open("can_write", unix.IN_CLOSE_WRITE, paths)
+	return t.open("can_write", written, paths)
 }
 
 // create has the probe make a canary in each of the host's folders that exists.

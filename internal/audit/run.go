@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/fault"
+	"paddock/internal/kernel"
 )
 
 const (
@@ -45,10 +46,10 @@ func (t *terminal) close() {
 // typed returns what waits to be read, as a shell would get it next.
 func (t *terminal) typed() string {
 	fd := int(t.slave.Fd())
-	if modes, err := unix.IoctlGetTermios(fd, unix.TCGETS); err == nil {
+	if modes, err := unix.IoctlGetTermios(fd, kernel.GetModes); err == nil {
 		modes.Lflag &^= unix.ICANON
 		modes.Cc[unix.VMIN], modes.Cc[unix.VTIME] = 0, 0
-		_ = unix.IoctlSetTermios(fd, unix.TCSETS, modes)
+		_ = unix.IoctlSetTermios(fd, kernel.SetModes, modes)
 	}
 	buffer := make([]byte, 4096)
 	n, _ := unix.Read(fd, buffer)

@@ -48,7 +48,7 @@ func newPolicyLearn() *cobra.Command {
 func takeStdout() (*os.File, error) {
 	fd, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_DUPFD_CLOEXEC, unix.Stderr+1)
 	if err == nil {
-		err = unix.Dup3(unix.Stderr, unix.Stdout, 0)
+		err = unix.Dup2(unix.Stderr, unix.Stdout)
 	}
 	return os.NewFile(uintptr(fd), "stdout"), err
 }

@@ -15,6 +15,7 @@ import (
 
 	"paddock/internal/control"
 	"paddock/internal/fault"
+	"paddock/internal/kernel"
 	"paddock/internal/sandbox"
 	"paddock/internal/userenv"
 )
@@ -98,7 +99,7 @@ func spawnSupervisor(stdout io.Writer) error {
 // inheritedFiles lists the descriptors, beyond the usual three, that the caller
 // left open. The start may need them, as for --policy <(…).
 func inheritedFiles() []int {
-	entries, _ := os.ReadDir("/proc/self/fd") // without /proc the start fails anyway
+	entries, _ := os.ReadDir(kernel.Descriptors) // without /proc the start fails anyway
 	var fds []int
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
@@ -123,7 +124,7 @@ func detach(name string, inherited []int) error {
 		return err
 	}
 	for _, fd := range append(inherited, unix.Stdin, unix.Stderr, unix.Stdout) {
-		if err := unix.Dup3(int(null.Fd()), fd, unix.O_CLOEXEC); err != nil {
+		if err := kernel.Replace(int(null.Fd()), fd); err != nil {
 			return os.NewSyscallError("dup3", err)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
+	"paddock/internal/kernel"
 	"paddock/internal/userenv"
 )
 
@@ -96,7 +97,7 @@ func take(record Record) (*Claim, error) {
 		if err != nil {
 			return nil, err
 		}
-		err = unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
+		err = unix.FcntlFlock(f.Fd(), kernel.SetLock, &unix.Flock_t{Type: unix.F_WRLCK})
 		var held unix.Stat_t
 		if err == nil {
 			err = unix.Fstat(int(f.Fd()), &held)

@@ -23,6 +23,7 @@ import (
 
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
+	"paddock/internal/kernel"
 	"paddock/internal/userenv"
 )
 
@@ -94,7 +95,7 @@ func read(env userenv.Env, name string) (record Record, held bool) {
 	defer f.Close()
 	// Asking about the lock, unlike trying it, cannot get in a claim's way.
 	lock := unix.Flock_t{Type: unix.F_WRLCK}
-	if unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &lock) != nil || lock.Type == unix.F_UNLCK {
+	if unix.FcntlFlock(f.Fd(), kernel.GetLock, &lock) != nil || lock.Type == unix.F_UNLCK {
 		return record, false
 	}
 	// A newer record may have other fields; Open refuses it by its version.

@@ -7,13 +7,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/fault"
-	"paddock/internal/guest"
-	"paddock/internal/link"
 	"paddock/internal/profile"
 	"paddock/internal/userenv"
 )
@@ -95,12 +92,7 @@ func RealProgram(env userenv.Env, name string) (string, error) {
 // Confined reports whether this process is in a sandbox. The variable alone is
 // not believed: left set on the host, it would switch the shims off.
 func Confined(env userenv.Env) bool {
-	if !env.Inside() {
-		return false
-	}
-	first, err := os.ReadFile("/proc/1/cmdline")
-	program, _, _ := strings.Cut(string(first), "\x00")
-	return err == nil && (program == guest.Name || strings.HasPrefix(filepath.Base(program), link.GuestName))
+	return env.Inside() && underGuest()
 }
 
 // StableBinary returns a path to this binary that outlasts an upgrade: the one

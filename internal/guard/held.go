@@ -114,13 +114,13 @@ func (h *held) saw(mask uint32, busy bool) {
 	}
 	h.touched, h.busy = true, h.busy || busy
 	switch {
-	case mask&(unix.IN_MOVED_TO|unix.IN_MOVED_FROM|unix.IN_DELETE) != 0:
-		arrives := mask&unix.IN_MOVED_TO != 0
+	case mask&(onMoveIn|onMoveOut|onDelete) != 0:
+		arrives := mask&onMoveIn != 0
 		// Renaming the old file away and the new one in is a single save.
 		if !arrives || !h.backedUp || h.arrived {
 			h.swaps++
 		}
-		h.backedUp = h.backedUp || h.swaps == 1 && mask&unix.IN_MOVED_FROM != 0
+		h.backedUp = h.backedUp || h.swaps == 1 && mask&onMoveOut != 0
 		h.arrived = h.arrived || arrives
 	case !busy:
 	case h.swaps == 0:
@@ -131,7 +131,7 @@ func (h *held) saw(mask uint32, busy bool) {
 		h.Suspect = true
 	default:
 		h.doubtful = h.doubtful || !h.backedUp
-		if mask&unix.IN_CLOSE_WRITE != 0 {
+		if mask&onCloseWrite != 0 {
 			h.closes++
 		}
 	}
@@ -141,15 +141,15 @@ func (h *held) saw(mask uint32, busy bool) {
 // place. It reports whether a save has just failed.
 func (h *held) sawLock(mask uint32, busy bool) (failed bool) {
 	switch {
-	case mask&unix.IN_CREATE != 0:
+	case mask&onCreate != 0:
 		h.lock.closes = 0
-	case mask&unix.IN_CLOSE_WRITE != 0:
+	case mask&onCloseWrite != 0:
 		h.lock.closes++
 	}
-	if busy && (h.lock.closes > 1 || mask&(unix.IN_DELETE|unix.IN_MOVED_TO) != 0) {
+	if busy && (h.lock.closes > 1 || mask&(onDelete|onMoveIn) != 0) {
 		h.lock.meddled = time.Now()
 	}
-	return busy && mask&unix.IN_DELETE != 0
+	return busy && mask&onDelete != 0
 }
 
 // tend covers a held site again if the host has replaced it, and puts back

@@ -17,9 +17,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"paddock/internal/fsutil"
+	"paddock/internal/kernel"
 	"paddock/internal/userenv"
 )
 
@@ -116,12 +116,12 @@ func (h *history) hostWrote(f *os.File) bool {
 		return false
 	}
 	// Where the file is, whatever links led to it.
-	path, err := os.Readlink(fmt.Sprintf("/proc/self/fd/%d", f.Fd()))
-	st, ok := info.Sys().(*syscall.Stat_t)
-	if err != nil || !ok || h.unrecorded(path) {
+	path, err := kernel.PathOf(f)
+	if err != nil || h.unrecorded(path) {
 		return false
 	}
-	during := func(r Run) bool { return r.From <= st.Ctim.Nano() && st.Ctim.Nano() <= r.To }
+	changed := kernel.ChangedAt(info).UnixNano()
+	during := func(r Run) bool { return r.From <= changed && changed <= r.To }
 	for dir := path; dir != "/"; {
 		dir = filepath.Dir(dir)
 		if _, known := h.ended[dir]; !known {

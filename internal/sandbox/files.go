@@ -9,8 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
 	"paddock/internal/caches"
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
@@ -195,10 +193,9 @@ func (s *Sandbox) partlyHidden(dir string) bool {
 		return false
 	}
 	defer inside.Close()
-	var space unix.Statfs_t
 	seen, err := inside.Stat()
 	hosts, _ := os.Lstat(dir)
-	return err == nil && !os.SameFile(seen, hosts) && unix.Fstatfs(int(inside.Fd()), &space) == nil && space.Type == unix.TMPFS_MAGIC
+	return err == nil && !os.SameFile(seen, hosts) && isInMemory(inside)
 }
 
 func (s *Sandbox) startFiles() error {

@@ -11,6 +11,7 @@ import (
 
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
+	"paddock/internal/kernel"
 	"paddock/internal/plan"
 	"paddock/internal/policy"
 )
@@ -37,7 +38,7 @@ func (s *Sandbox) startScratch() error {
 		return err
 	}
 	defer dir.Close()
-	home, err := os.OpenRoot(fmt.Sprintf("/proc/self/fd/%d", dir.Fd()))
+	home, err := kernel.ReopenRoot(dir)
 	if err != nil {
 		return err
 	}

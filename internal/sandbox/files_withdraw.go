@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"paddock/internal/kernel"
 	"paddock/internal/plan"
 )
 
@@ -18,7 +19,7 @@ func (s *Sandbox) holdMountPoint(target string) {
 	if s.files.points == nil {
 		s.files.points = map[string]*os.File{}
 	}
-	if fd, err := unix.Open(target, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
+	if fd, err := unix.Open(target, kernel.PathOnly|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
 		s.files.points[target] = os.NewFile(uintptr(fd), target)
 	}
 }

@@ -5,9 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"paddock/internal/boundary/native"
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
 	"paddock/internal/guard"
@@ -31,7 +28,7 @@ type privateCopies struct {
 
 // prepareCopies plans an overlay on each such folder, over its read-only cover.
 func (s *Sandbox) prepareCopies() error {
-	if s.wall.Name != native.Kind().Name || s.Stage || !s.writesProject() {
+	if s.wall.Name != "native" || s.Stage || !s.writesProject() {
 		return nil
 	}
 	p := &privateCopies{s: s, began: time.Now()}
@@ -54,8 +51,7 @@ func (s *Sandbox) prepareCopies() error {
 func (s *Sandbox) startCopies() error {
 	for _, step := range s.stage.overlays {
 		if dir, err := s.instance.OpenDir(step.Target); err == nil {
-			var fs unix.Statfs_t
-			if unix.Fstatfs(int(dir.Fd()), &fs) == nil && fs.Type == unix.OVERLAYFS_SUPER_MAGIC && fs.Flags&unix.ST_RDONLY == 0 {
+			if isWritableOverlay(dir) {
 				s.guard.Copied(step.Target)
 			}
 			_ = dir.Close()

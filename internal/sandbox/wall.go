@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"paddock/internal/boundary"
-	"paddock/internal/boundary/native"
 	"paddock/internal/config"
 	"paddock/internal/fault"
 	"paddock/internal/policy"
@@ -24,7 +23,7 @@ var walls []func() boundary.Kind
 
 // Walls returns every boundary, the default first.
 func Walls() []boundary.Kind {
-	kinds := []boundary.Kind{native.Kind()}
+	kinds := []boundary.Kind{defaultWall()}
 	for _, kind := range walls {
 		kinds = append(kinds, kind())
 	}
@@ -45,7 +44,7 @@ func WallNamed(name string) (boundary.Kind, error) {
 
 // Wall returns the default boundary.
 func Wall(env userenv.Env) (boundary.Boundary, error) {
-	return newWall(native.Kind(), env, nil, func(string, ...any) {})
+	return newWall(defaultWall(), env, nil, func(string, ...any) {})
 }
 
 // ProbeWall sees, as far as it can without a start, whether the policy's boundary will work.
@@ -75,7 +74,7 @@ func newWall(kind boundary.Kind, env userenv.Env, p *policy.Policy, notef func(s
 // launch begins the default boundary before the policy is read, unless a flag
 // shows that it would be for nothing.
 func (s *Sandbox) launch() error {
-	s.wall = native.Kind()
+	s.wall = defaultWall()
 	if slices.ContainsFunc(s.PolicyFlags, func(f config.Flag) bool { return f.Key == "boundary" && f.Value != s.wall.Name }) {
 		return nil
 	}

@@ -17,11 +17,10 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
 	"paddock/internal/guard"
+	"paddock/internal/kernel"
 	"paddock/internal/userenv"
 )
 
@@ -161,8 +160,7 @@ func (s *Stage) saveLightly() error {
 // the stage's start. Those times come from a clock that lags by a few milliseconds.
 func (s *Stage) Settle() {
 	for range 20 {
-		var now unix.Timespec
-		if unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) != nil || now.Nano() > s.Started.UnixNano() {
+		if kernel.FileClock().UnixNano() > s.Started.UnixNano() {
 			return
 		}
 		time.Sleep(500 * time.Microsecond)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -32,10 +31,10 @@ func (r *relay) copyInput() {
 	for pause := time.Duration(0); ; {
 		fds := []unix.PollFd{{Fd: int32(r.wake), Events: unix.POLLIN}, {Fd: int32(r.user.fd), Events: unix.POLLIN}}
 		if pause > 0 {
-			_, _ = unix.Poll(fds[:1], int(pause.Milliseconds()))
-			_, _ = unix.Poll(fds, 0)
+			_, _ = poll(fds[:1], int(pause.Milliseconds()))
+			_, _ = poll(fds, 0)
 		} else {
-			_, _ = unix.Poll(fds, -1)
+			_, _ = poll(fds, -1)
 		}
 		_, _ = unix.Read(r.wake, buffer)
 		switch {
@@ -108,7 +107,7 @@ func (r *relay) asksForInput(waited time.Duration) bool {
 	unread := 0
 	with(r.slave, func(fd int) {
 		// Unlike TIOCINQ, poll first lets the kernel deliver what is on its way.
-		unread, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+		unread, _ = poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
 	})
 	switch {
 	case unread != 0:
@@ -120,9 +119,7 @@ func (r *relay) asksForInput(waited time.Duration) bool {
 	case waited >= patience:
 		return true
 	}
-	var leader uint32
-	with(r.master, func(fd int) { leader, _ = unix.IoctlGetUint32(fd, unix.TIOCGSID) })
-	return mayBePolling(strconv.Itoa(int(leader)))
+	return r.sessionMayBePolling()
 }
 
 // hasReader reports whether a process is blocked in a read of the command's

@@ -3,10 +3,8 @@ package terminal
 import (
 	"os"
 	"os/signal"
-	"runtime"
 	"sync"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -30,15 +28,7 @@ func Catch() <-chan os.Signal {
 		unix.Umask(umask)
 		state := wire.Inherited{Umask: umask, Limits: startingLimits()}
 		go func() {
-			var blocked unix.Sigset_t
-			_ = unix.PthreadSigmask(unix.SIG_BLOCK, nil, &blocked)
-			state.Blocked = blocked.Val[0]
-			for _, s := range []syscall.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU} {
-				// Go forgets that any other signal was ignored.
-				if swapAction(s, nil).handler == ignoreAction {
-					state.Ignored |= bit(s)
-				}
-			}
+			state.Ignored, state.Blocked = startingSignals()
 			for _, s := range []syscall.Signal{
 				unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGTSTP, unix.SIGCONT,
 				unix.SIGWINCH, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGPIPE,
@@ -68,50 +58,6 @@ func Ends(s os.Signal) bool {
 	return s == unix.SIGTERM || s == unix.SIGINT || s == unix.SIGHUP || s == unix.SIGQUIT
 }
 
-// startingLimits returns the limits that this process was started with.
-func startingLimits() []unix.Rlimit {
-	limits := make([]unix.Rlimit, unix.RLIMIT_RTTIME+1)
-	var raised unix.Rlimit
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &raised)
-	// Go raises the limit on open files, and shows the old one only by putting
-	// it back before an exec, even one that must fail.
-	_ = syscall.Exec("", nil, nil)
-	for resource := range limits {
-		_ = unix.Getrlimit(resource, &limits[resource])
-	}
-	// Setrlimit would make Go forget the old limit for its own children.
-	_, _, _ = unix.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, uintptr(unsafe.Pointer(&raised)), 0, 0, 0)
-	return limits
-}
-
-// action is the kernel's struct sigaction. os/signal cannot give a signal its
-// default effect back.
-type action struct{ handler, flags, restorer, mask uint64 }
-
-const ignoreAction = 1
-
-// swapAction installs next, unless it is nil, and returns what was there.
-func swapAction(s syscall.Signal, next *action) (previous action) {
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(s),
-		uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(&previous)), unsafe.Sizeof(previous.mask), 0, 0)
-	return previous
-}
-
-// suffer gives s its default effect on this process, and first sends it to the
-// rest of the process group if asked. After a stop it returns once continued; it
-// does so at once where no shell could continue it, as the kernel then drops s.
-func suffer(s syscall.Signal, group bool) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	previous := swapAction(s, &action{handler: ignoreAction})
-	if group {
-		_ = unix.Kill(0, s)
-	}
-	swapAction(s, &action{})
-	_ = unix.Tgkill(os.Getpid(), unix.Gettid(), s)
-	swapAction(s, &previous)
-}
-
 // underShell reports whether this process is in front on a terminal whose
 // session another process leads.
 func underShell() bool {
@@ -126,6 +72,6 @@ func underShell() bool {
 
 // inFront reports whether job control lets this process use the terminal.
 func inFront(terminal int) bool {
-	group, err := unix.IoctlGetUint32(terminal, unix.TIOCGPGRP)
-	return err != nil || int(group) == unix.Getpgrp()
+	group, err := unix.IoctlGetInt(terminal, unix.TIOCGPGRP)
+	return err != nil || group == unix.Getpgrp()
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/kernel"
 )
 
 // maxBacklog is more than a terminal can hold, so it bounds only the output of
@@ -30,8 +32,8 @@ type relay struct {
 	screen func(taken, raw bool)
 	// blocked has the signal that a job gets for using the terminal from behind.
 	blocked chan syscall.Signal
-	// wake is an eventfd that makes the input loop look again.
-	wake                  int
+	// wake is a pipe that makes the input loop look again, and waker its other end.
+	wake, waker           int
 	inputDone, outputDone chan struct{}
 
 	sizing sync.Mutex
@@ -62,30 +64,18 @@ func startRelay(user *userTerminal, master *os.File, far bool, screen func(taken
 		r.slave, err = openSlave(master)
 	}
 	if err == nil {
-		r.wake, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+		r.wake, r.waker, err = kernel.Pipe()
 	}
 	if err != nil {
 		_, _ = master.Close(), r.slave.Close()
 		return nil, err
 	}
-	r.wanted = !byLine(user.initial)
+	r.wanted = !byLine(user.initial) || !seesReaders && user.alone()
 	r.resume()
 	go r.watchModes()
 	go r.copyOutput()
 	go r.copyInput()
 	return r, nil
-}
-
-func openSlave(master *os.File) (*os.File, error) {
-	fd, errno := uintptr(0), unix.EBADF
-	with(master, func(master int) {
-		fd, _, errno = unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER,
-			unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC)
-	})
-	if errno != 0 {
-		return nil, errno
-	}
-	return os.NewFile(fd, "pts"), nil
 }
 
 // with calls use with f's descriptor, unless f is closed.
@@ -146,7 +136,7 @@ func (r *relay) block(signal syscall.Signal) {
 	}
 }
 
-func (r *relay) nudge() { _, _ = unix.Write(r.wake, []byte{1, 0, 0, 0, 0, 0, 0, 0}) }
+func (r *relay) nudge() { _, _ = unix.Write(r.waker, []byte{1}) }
 
 // restore undoes raw mode, unless a shell has taken the terminal. mu is held.
 func (r *relay) restore() {
@@ -291,7 +281,7 @@ func (r *relay) close() bool {
 	r.nudge()
 	r.mu.Unlock()
 	<-r.inputDone
-	_, _ = unix.Close(r.wake), r.slave.Close()
+	_, _, _ = unix.Close(r.wake), unix.Close(r.waker), r.slave.Close()
 	// Closing waits for a write that the user's terminal may never take.
 	go r.master.Close()
 	return r.interrupted

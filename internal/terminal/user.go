@@ -2,11 +2,11 @@ package terminal
 
 import (
 	"errors"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/fault"
+	"paddock/internal/kernel"
 	"paddock/internal/wire"
 )
 
@@ -26,7 +26,7 @@ func findTerminal() (*userTerminal, error) {
 	var t *userTerminal
 	var device uint32
 	for fd := range 3 {
-		this, err := unix.IoctlGetUint32(fd, unix.TIOCGDEV)
+		this, err := deviceOf(fd)
 		if err != nil {
 			continue
 		}
@@ -44,12 +44,12 @@ func findTerminal() (*userTerminal, error) {
 // reopen returns a descriptor that can be non-blocking without the shell's
 // being so. After su and setsid only a plain copy can be had.
 func reopen(fd int, device uint32) (int, error) {
-	for _, path := range []string{"/dev/tty", "/proc/self/fd/" + strconv.Itoa(fd)} {
+	for _, path := range namesOf(fd) {
 		own, err := unix.Open(path, unix.O_RDWR|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 		if err != nil {
 			continue
 		}
-		if this, err := unix.IoctlGetUint32(own, unix.TIOCGDEV); err == nil && this == device {
+		if this, err := deviceOf(own); err == nil && this == device {
 			return own, nil
 		}
 		_ = unix.Close(own)
@@ -89,7 +89,7 @@ func (t *userTerminal) size() unix.Winsize {
 }
 
 func (t *userTerminal) setModes(modes unix.Termios) {
-	_ = unix.IoctlSetTermios(t.fd, unix.TCSETS, &modes) // fails only on a terminal that is gone
+	_ = unix.IoctlSetTermios(t.fd, kernel.SetModes, &modes) // fails only on a terminal that is gone
 }
 
 // write waits until the terminal has taken all of p, or is gone.
@@ -100,7 +100,7 @@ func (t *userTerminal) write(p []byte) {
 		case err == nil:
 			p = p[n:]
 		case errors.Is(err, unix.EAGAIN):
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(t.fd), Events: unix.POLLOUT}}, -1)
+			_, _ = poll([]unix.PollFd{{Fd: int32(t.fd), Events: unix.POLLOUT}}, -1)
 		case !errors.Is(err, unix.EINTR):
 			return
 		}
@@ -109,7 +109,7 @@ func (t *userTerminal) write(p []byte) {
 
 // modesOf returns the zero value for a terminal that is gone.
 func modesOf(fd int) unix.Termios {
-	if modes, err := unix.IoctlGetTermios(fd, unix.TCGETS); err == nil {
+	if modes, err := unix.IoctlGetTermios(fd, kernel.GetModes); err == nil {
 		return *modes
 	}
 	return unix.Termios{}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"paddock/internal/kernel"
 	"paddock/internal/userenv"
 )
 
@@ -84,7 +85,7 @@ func attend(env userenv.Env) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK}); err != nil {
+	if err := unix.FcntlFlock(f.Fd(), kernel.SetLock, &unix.Flock_t{Type: unix.F_RDLCK}); err != nil {
 		_ = f.Close()
 		return nil, err
 	}
@@ -99,5 +100,5 @@ func Attended(env userenv.Env) bool {
 	}
 	defer f.Close()
 	lock := unix.Flock_t{Type: unix.F_WRLCK}
-	return unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK
+	return unix.FcntlFlock(f.Fd(), kernel.GetLock, &lock) == nil && lock.Type != unix.F_UNLCK
 }

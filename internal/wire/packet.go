@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"io/fs"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // A terminal on another kernel has no master to hand over. A socket of packets
@@ -40,5 +38,5 @@ func Unpack(packet []byte, kind byte, content any) bool {
 // IsNull reports whether a file is the null device.
 func IsNull(info fs.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
-	return ok && info.Mode()&fs.ModeCharDevice != 0 && stat.Rdev == unix.Mkdev(1, 3)
+	return ok && info.Mode()&fs.ModeCharDevice != 0 && stat.Rdev == nullDevice
 }

@@ -29,7 +29,7 @@ var layers = [][]string{
 	},
 	{"profile"},
 	{"policy", "wire", "netns", "gitrepo", "keyfile", "sshbroker"},
-	{"fault", "fsutil", "userenv"},
+	{"fault", "fsutil", "kernel", "userenv"},
 }
 
 // forbidden gives the reason why paddock must not link each of these. Every

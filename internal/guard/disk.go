@@ -5,9 +5,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"time"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/kernel"
 )
 
 // identity tells files apart. The birth time is there because inode numbers
@@ -37,30 +38,12 @@ func look(path string) state {
 
 func writable(dir string) bool { return unix.Access(dir, unix.W_OK|unix.X_OK) == nil }
 
-// lookAt takes an empty path for dir itself.
-func lookAt(dir int, path string) (state, error) {
-	const want = unix.STATX_TYPE | unix.STATX_MODE | unix.STATX_INO | unix.STATX_NLINK | unix.STATX_CTIME | unix.STATX_BTIME
-	var st unix.Statx_t
-	if err := unix.Statx(dir, path, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_EMPTY_PATH, want, &st); err != nil {
-		return state{}, err
-	}
-	nanos := func(t unix.StatxTimestamp) int64 { return t.Sec*int64(time.Second) + int64(t.Nsec) }
-	s := state{identity: identity{Inode: st.Ino}, changed: nanos(st.Ctime), mode: uint32(st.Mode), links: st.Nlink}
-	if st.Mask&unix.STATX_BTIME != 0 {
-		s.Born = nanos(st.Btime)
-	}
-	return s, nil
-}
-
 // openAt opens a path in which no part may be a link.
 func openAt(dir int, path string, flags int) (int, error) {
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_SYMLINKS} //nolint:gosec // flags are not negative
-	for {
-		if fd, err := unix.Openat2(dir, path, &how); !errors.Is(err, unix.EINTR) {
-			return fd, err
-		}
-	}
+	return kernel.OpenNoLinks(dir, path, flags)
 }
+
+func handlePath(f *os.File) string { return kernel.HandlePath(f) }
 
 func open(path string, flags int) (*os.File, error) {
 	fd, err := openAt(unix.AT_FDCWD, path, flags)
@@ -109,12 +92,7 @@ func read(path string, limit int64) version {
 	if v.state, _ = lookAt(fd, ""); !v.isFile() {
 		return v
 	}
-	// A read lease is refused while the file is open for writing anywhere.
-	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
-	if err == nil {
-		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
-	}
-	v.shared = errors.Is(err, unix.EAGAIN) || v.links > 1
+	v.shared = hasWriter(fd) || v.links > 1
 	v.content, err = io.ReadAll(io.LimitReader(f, limit+1))
 	v.whole = err == nil && int64(len(v.content)) <= limit
 	return v
@@ -126,7 +104,7 @@ type keys struct{ undo []func() }
 
 // unlock reports whether it changed the mode of dir or of a folder above it.
 func (k *keys) unlock(dir string, bits uint32) bool {
-	f, err := open(dir, unix.O_PATH|unix.O_DIRECTORY)
+	f, err := open(dir, kernel.PathOnly|unix.O_DIRECTORY)
 	if errors.Is(err, unix.EACCES) && k.unlock(filepath.Dir(dir), unix.S_IXUSR) {
 		k.unlock(dir, bits)
 		return true
@@ -140,7 +118,7 @@ func (k *keys) unlock(dir string, bits uint32) bool {
 		return false
 	}
 	k.undo = append(k.undo, func() {
-		if f, err := open(dir, unix.O_PATH|unix.O_DIRECTORY); err == nil {
+		if f, err := open(dir, kernel.PathOnly|unix.O_DIRECTORY); err == nil {
 			_ = unix.Chmod(handlePath(f), s.mode&0o7777)
 			_ = f.Close()
 		}

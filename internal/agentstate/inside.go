@@ -2,11 +2,9 @@ package agentstate
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -26,24 +24,6 @@ func stampOf(info fs.FileInfo, err error) stamp {
 		return stamp{}
 	}
 	return stamp{inode: info.Sys().(*syscall.Stat_t).Ino, size: info.Size(), modified: info.ModTime().UnixNano()}
-}
-
-// fileClock returns the time as the kernel stamps files with it, which lags.
-func fileClock() time.Time {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now)
-	return time.Unix(now.Unix())
-}
-
-// changedAt is when a file was last made or renamed, which no process can set.
-func changedAt(info fs.FileInfo) time.Time {
-	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
-}
-
-// rootOf returns a handle that no link can lead out of.
-func rootOf(dir *os.File) (*os.Root, error) {
-	defer runtime.KeepAlive(dir)
-	return os.OpenRoot(fmt.Sprintf("/proc/self/fd/%d", dir.Fd()))
 }
 
 // openIn opens a regular file of the sandbox's. A pipe does not make it wait.

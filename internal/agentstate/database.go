@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/fsutil"
+	"paddock/internal/kernel"
 )
 
 // Where SQLite's readers lock a database file, and where its header says that
@@ -68,7 +69,7 @@ func (d *database) hold() bool {
 		return true
 	}
 	lock := unix.Flock_t{Type: unix.F_RDLCK, Start: sharedLockStart, Len: sharedLockLength}
-	err := unix.FcntlFlock(d.file.Fd(), unix.F_OFD_SETLK, &lock)
+	err := unix.FcntlFlock(d.file.Fd(), kernel.SetLock, &lock)
 	d.locked = err == nil
 	return !errors.Is(err, unix.EAGAIN)
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/fsutil"
+	"paddock/internal/kernel"
 	"paddock/internal/plan"
 	"paddock/internal/policy"
 	"paddock/internal/provenance"
@@ -149,7 +150,7 @@ func (g *Guard) privatize(f finding, when occasion) bool {
 // mount goes with the empty one, so inside the name never stops leading to the
 // same files, and a write that is under way is not lost.
 func (g *Guard) moveToPlace(s site, place string, when occasion) error {
-	parent, err := open(filepath.Dir(s.path), unix.O_PATH|unix.O_DIRECTORY)
+	parent, err := open(filepath.Dir(s.path), kernel.PathOnly|unix.O_DIRECTORY)
 	if err != nil {
 		return err
 	}
@@ -176,7 +177,7 @@ func (g *Guard) moveToPlace(s site, place string, when occasion) error {
 	g.points[s.path] = &mountPoint{ID: look(spare).identity}
 	g.noteRecord()
 	if err = g.watch.Copies.Show(source, filepath.Join(holder.Name(), heldName)); err == nil {
-		err = unix.Renameat2(int(parent.Fd()), name, int(holder.Fd()), heldName, unix.RENAME_EXCHANGE)
+		err = kernel.Exchange(int(parent.Fd()), name, int(holder.Fd()), heldName)
 	}
 	switch {
 	case err != nil:
@@ -197,7 +198,7 @@ func newHolder(parent *os.File, mode uint32) (holder *os.File, dismantle func(),
 	if err := unix.Mkdirat(int(parent.Fd()), name, 0o700); err != nil {
 		return nil, nil, err
 	}
-	fd, err := openAt(int(parent.Fd()), name, unix.O_PATH|unix.O_DIRECTORY)
+	fd, err := openAt(int(parent.Fd()), name, kernel.PathOnly|unix.O_DIRECTORY)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -210,12 +211,6 @@ func newHolder(parent *os.File, mode uint32) (holder *os.File, dismantle func(),
 		dismantle()
 	}
 	return holder, dismantle, err
-}
-
-func sameMount(dir *os.File, other string) bool {
-	var a, b unix.Statx_t
-	return unix.Statx(int(dir.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &a) == nil &&
-		unix.Statx(unix.AT_FDCWD, other, 0, unix.STATX_MNT_ID, &b) == nil && a.Mnt_id == b.Mnt_id && a.Dev_minor == b.Dev_minor
 }
 
 // removeMountPoints leaves standing only those that hold something of the user's.
@@ -261,12 +256,7 @@ func LiveRuns(env userenv.Env) (runs []provenance.Run) {
 	return runs
 }
 
-// fileClock reads the clock that files get their times from, which lags.
-func fileClock() int64 {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now)
-	return now.Nano()
-}
+func fileClock() int64 { return kernel.FileClock().UnixNano() }
 
 // noteRun records when the sandbox could write its folders.
 func (g *Guard) noteRun() {

@@ -8,12 +8,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/fsutil"
 	"paddock/internal/gitrepo"
+	"paddock/internal/kernel"
 )
 
 // Entry is what is at a path. The zero Entry is nothing.
@@ -40,25 +40,21 @@ type handle struct{ *os.File }
 
 // at names an entry of the folder, wherever the folder is by now.
 func (h handle) at(name string) string {
-	return "/proc/self/fd/" + strconv.Itoa(int(h.Fd())) + "/" + name
+	return kernel.HandlePath(h.File) + "/" + name
 }
 
-func openNoLinks(path string, flags uint64) (*os.File, error) {
-	for {
-		fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-		if err == nil {
-			return os.NewFile(uintptr(fd), path), nil
-		}
-		if !errors.Is(err, unix.EINTR) {
-			return nil, &fs.PathError{Op: "open", Path: path, Err: err}
-		}
+func openNoLinks(path string, flags int) (*os.File, error) {
+	fd, err := kernel.OpenNoLinks(unix.AT_FDCWD, path, flags)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
+	return os.NewFile(uintptr(fd), path), nil
 }
 
 // inParent calls act with a name for path that runs through no link. Its last
 // part may be one, so act must not follow that.
 func inParent(path string, act func(name string) error) error {
-	dir, err := openNoLinks(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY)
+	dir, err := openNoLinks(filepath.Dir(path), kernel.PathOnly|unix.O_DIRECTORY)
 	if err != nil {
 		return err
 	}
@@ -76,7 +72,7 @@ func absent(err error) bool {
 
 // look takes a path that runs through a link for one that does not exist.
 func look(path string) (e Entry, err error) {
-	f, err := openLent(path, unix.O_PATH|unix.O_NOFOLLOW)
+	f, err := openLent(path, kernel.PathOnly|unix.O_NOFOLLOW)
 	if absent(err) {
 		return e, nil
 	}
@@ -88,7 +84,7 @@ func look(path string) (e Entry, err error) {
 	if err := unix.Fstat(int(f.Fd()), &st); err != nil {
 		return e, err
 	}
-	e = Entry{Mode: st.Mode, Inode: st.Ino, Changed: st.Ctim.Nano(), Written: st.Mtim.Nano()}
+	e = Entry{Mode: modeOf(&st), Inode: st.Ino, Changed: st.Ctim.Nano(), Written: st.Mtim.Nano()}
 	if e.isFile() {
 		e.Size = st.Size
 	}
@@ -102,28 +98,28 @@ func look(path string) (e Entry, err error) {
 }
 
 func chmod(path string, mode uint32) error {
-	f, err := openLent(path, unix.O_PATH)
+	f, err := openLent(path, kernel.PathOnly)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(int(f.Fd())), mode&0o7777)
+	return unix.Chmod(kernel.HandlePath(f), mode&0o7777)
 }
 
 // openLent opens a path even if the sandbox took the owner's permissions away
 // from it or from a folder above it. The modes are put back before it returns.
-func openLent(path string, flags uint64) (*os.File, error) {
+func openLent(path string, flags int) (*os.File, error) {
 	f, err := openNoLinks(path, flags)
 	if !errors.Is(err, unix.EACCES) || path == "/" {
 		return f, err
 	}
-	parent, err := openLent(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY)
+	parent, err := openLent(filepath.Dir(path), kernel.PathOnly|unix.O_DIRECTORY)
 	if err != nil {
 		return nil, err
 	}
 	defer parent.Close()
 	defer lend(parent, unix.S_IXUSR)()
-	fd, err := unix.Openat(int(parent.Fd()), filepath.Base(path), unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	fd, err := unix.Openat(int(parent.Fd()), filepath.Base(path), kernel.PathOnly|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
@@ -131,21 +127,23 @@ func openLent(path string, flags uint64) (*os.File, error) {
 	if info, err := named.Stat(); flags&unix.O_NOFOLLOW == 0 && (err != nil || info.Mode()&fs.ModeSymlink != 0) {
 		return nil, errors.Join(&fs.PathError{Op: "open", Path: path, Err: unix.ELOOP}, named.Close())
 	}
-	if flags&unix.O_PATH != 0 {
+	if flags&kernel.PathOnly != 0 {
 		return named, nil
 	}
 	defer named.Close()
 	defer lend(named, unix.S_IRUSR)()
-	return os.OpenFile("/proc/self/fd/"+strconv.Itoa(fd), int(flags), 0) //nolint:gosec // open flags
+	return os.OpenFile(kernel.HandlePath(named), flags, 0)
 }
+
+func modeOf(st *unix.Stat_t) uint32 { return uint32(st.Mode) } //nolint:unconvert // it has 16 bits on macOS
 
 func lend(f *os.File, bit uint32) (giveBack func()) {
 	var st unix.Stat_t
-	name := "/proc/self/fd/" + strconv.Itoa(int(f.Fd()))
-	if unix.Fstat(int(f.Fd()), &st) != nil || st.Mode&bit != 0 || unix.Chmod(name, st.Mode&0o7777|bit) != nil {
+	name := kernel.HandlePath(f)
+	if unix.Fstat(int(f.Fd()), &st) != nil || modeOf(&st)&bit != 0 || unix.Chmod(name, modeOf(&st)&0o7777|bit) != nil {
 		return func() {}
 	}
-	return func() { _ = unix.Chmod(name, st.Mode&0o7777) }
+	return func() { _ = unix.Chmod(name, modeOf(&st)&0o7777) }
 }
 
 // openFile opens a regular file for reading.

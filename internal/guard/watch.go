@@ -15,8 +15,8 @@ import (
 
 const (
 	// Every folder is watched for new names; those that hold sites, for all changes.
-	arrivals = unix.IN_CREATE | unix.IN_MOVED_TO
-	changes  = arrivals | unix.IN_MOVED_FROM | unix.IN_DELETE | unix.IN_MODIFY | unix.IN_CLOSE_WRITE
+	arrivals = onCreate | onMoveIn
+	changes  = arrivals | onMoveOut | onDelete | onModify | onCloseWrite
 
 	// maxFolderWatches leaves the user's editors their share of the system's limit.
 	maxFolderWatches = 16384
@@ -60,7 +60,7 @@ func newWatcher(sandbox Sandbox) (*watcher, error) {
 		spared: map[string]bool{}, drained: time.Now(), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	var err error
-	if w.fd, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
+	if w.fd, err = openEvents(); err != nil || w.fd < 0 {
 		w.blind = true
 		return w, err
 	}
@@ -73,7 +73,7 @@ func (w *watcher) add(dir string, mask uint32) (int32, bool) {
 		w.blind = true
 		return 0, false
 	}
-	wd, err := unix.InotifyAddWatch(w.fd, dir, mask|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW|unix.IN_MASK_ADD)
+	wd, err := askForEvents(w.fd, dir, mask)
 	if err != nil {
 		w.blind = w.blind || !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR) && !errors.Is(err, unix.EACCES)
 		return 0, false
@@ -184,10 +184,7 @@ func (w *watcher) wait(deadline time.Time) {
 	if err != nil || w.file.SetReadDeadline(deadline) != nil || w.stopping() {
 		return
 	}
-	_ = raw.Read(func(fd uintptr) bool {
-		queued, err := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
-		return queued > 0 || err != nil
-	})
+	_ = raw.Read(func(fd uintptr) bool { return hasEvents(int(fd)) })
 }
 
 func (w *watcher) stopping() bool {
@@ -234,15 +231,15 @@ func (g *Guard) take(events []byte) {
 		}
 		return wasBusy
 	}
-	for len(events) >= unix.SizeofInotifyEvent {
+	for len(events) >= eventSize {
 		id, mask := int32(binary.NativeEndian.Uint32(events)), binary.NativeEndian.Uint32(events[4:]) //nolint:gosec // the kernel's int
-		end := unix.SizeofInotifyEvent + int(binary.NativeEndian.Uint32(events[12:]))
-		entry := string(bytes.TrimRight(events[unix.SizeofInotifyEvent:end], "\x00"))
+		end := eventSize + int(binary.NativeEndian.Uint32(events[12:]))
+		entry := string(bytes.TrimRight(events[eventSize:end], "\x00"))
 		events = events[end:]
 		switch dir, known := w.dirs[id]; {
-		case mask&unix.IN_Q_OVERFLOW != 0:
+		case mask&onOverflow != 0:
 			g.overflowed()
-		case mask&unix.IN_IGNORED != 0:
+		case mask&onUnwatch != 0:
 			delete(w.dirs, id)
 		case known && entry != "":
 			g.note(dir, entry, mask, busy)
@@ -258,7 +255,7 @@ func (g *Guard) overflowed() {
 	}
 	for path, h := range g.held {
 		if h.Covered && !h.isDir() && (h.Exposed && h.Kind == kindConfig || look(path).identity != h.ID) {
-			h.saw(unix.IN_MODIFY, true)
+			h.saw(onModify, true)
 			h.doubtful = true
 		}
 	}
@@ -266,14 +263,14 @@ func (g *Guard) overflowed() {
 
 func (g *Guard) note(dir, entry string, mask uint32, busy func() bool) {
 	w, path := g.watch, dir+"/"+entry
-	isDir := mask&unix.IN_ISDIR != 0
+	isDir := mask&ofFolder != 0
 	if h := g.held[path]; h != nil && h.Covered {
 		h.saw(mask, busy())
 	} else if h := g.held[path[:max(len(path)-len(".lock"), 0)]]; h != nil && h.Covered && filepath.Ext(entry) == ".lock" {
 		if h.sawLock(mask, busy()) {
 			g.notes.failedSave(g, h)
 		}
-	} else if entry == head && mask&unix.IN_DELETE != 0 && busy() {
+	} else if entry == head && mask&onDelete != 0 && busy() {
 		g.notes.failedRemoval(g, dir)
 	}
 	if mask&arrivals != 0 {
@@ -284,9 +281,9 @@ func (g *Guard) note(dir, entry string, mask uint32, busy func() bool) {
 			w.listed(path, isDir)
 		}
 		if isDir {
-			w.changed[path] = w.changed[path] || mask&unix.IN_MOVED_TO != 0
+			w.changed[path] = w.changed[path] || mask&onMoveIn != 0
 		}
-	} else if w.spared[path] && mask&(unix.IN_MODIFY|unix.IN_CLOSE_WRITE) != 0 {
+	} else if w.spared[path] && mask&(onModify|onCloseWrite) != 0 {
 		w.listed(path, false)
 	}
 	// A folder counts as a git folder only once it has all of its parts.

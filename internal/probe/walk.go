@@ -1,49 +1,23 @@
 package probe
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"runtime"
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/kernel"
 )
 
-// readDir calls each with the name, type and inode of a folder's entries until
-// it returns false. The name is only good during the call. Unlike os.ReadDir it
-// allocates nothing for an entry, which is most of the cost of a large walk.
+// readDir is kernel.ReadDir for a folder that is not open yet.
 func readDir(dir string, buffer []byte, each func(name []byte, kind uint8, inode uint64) bool) error {
 	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
-	for {
-		size, err := unix.Getdents(fd, buffer)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		}
-		if size <= 0 {
-			return err
-		}
-		// A record is the inode, an offset, its own length, the type and the name.
-		for rest := buffer[:size]; len(rest) > 0; {
-			record := rest[:binary.NativeEndian.Uint16(rest[16:])]
-			rest = rest[len(record):]
-			name, kind := record[19:19+bytes.IndexByte(record[19:], 0)], record[18]
-			if string(name) == "." || string(name) == ".." {
-				continue
-			}
-			var st unix.Stat_t
-			if kind == unix.DT_UNKNOWN && unix.Fstatat(fd, string(name), &st, unix.AT_SYMLINK_NOFOLLOW) == nil {
-				kind = uint8(st.Mode >> 12 & 0xf)
-			}
-			if !each(name, kind, binary.NativeEndian.Uint64(record)) {
-				return nil
-			}
-		}
-	}
+	return kernel.ReadDir(fd, buffer, each)
 }
 
 // maxWalkers bounds the folders open at once.

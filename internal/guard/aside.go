@@ -11,10 +11,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-)
 
-// handlePath names an open file or folder whatever becomes of its path.
-func handlePath(f *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(f.Fd())) }
+	"paddock/internal/kernel"
+)
 
 // asidePath returns an unused name for what is taken from path. The names are
 // flat, so that nothing moved earlier lies on the way, and so that no tool
@@ -71,7 +70,7 @@ func spareName(purpose string) string { return ".paddock-" + purpose + "-" + ran
 func openParent(path string) (parent *os.File, relock func(), err error) {
 	var lent keys
 	lent.unlock(filepath.Dir(path), unix.S_IWUSR|unix.S_IXUSR)
-	if parent, err = open(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY); err != nil {
+	if parent, err = open(filepath.Dir(path), kernel.PathOnly|unix.O_DIRECTORY); err != nil {
 		lent.relock()
 		return nil, nil, err
 	}

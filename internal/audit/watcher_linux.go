@@ -6,6 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// What can be watched for.
+const opened, written = unix.IN_OPEN, unix.IN_CLOSE_WRITE
+
 // watcher sees from outside whether a file of the host was opened. The probe's
 // word is not enough: a sandbox may show it a copy under the same name.
 type watcher struct {

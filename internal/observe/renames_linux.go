@@ -3,8 +3,6 @@ package observe
 import (
 	"fmt"
 	"os"
-
-	"golang.org/x/sys/unix"
 )
 
 // InstallForRenames is Install for renames alone.
@@ -25,11 +23,4 @@ func InstallForRenames() (int, error) {
 func IsListener(f *os.File) bool {
 	name, _ := os.Readlink(fmt.Sprintf("/proc/self/fd/%d", f.Fd()))
 	return name == "anon_inode:seccomp notify"
-}
-
-// Outcome is what becomes of a call. The zero Outcome lets it go on.
-type Outcome struct {
-	// Answered keeps the kernel from making the call, which returns Errno.
-	Answered bool
-	Errno    unix.Errno
 }

@@ -2,7 +2,6 @@ package guard
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"maps"
 	"os"
@@ -15,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/kernel"
 )
 
 // tree knows the folders below a writable root, and which of them hold a name
@@ -121,7 +122,7 @@ func (t *tree) differing(folders []placed) (stale []string) {
 		parent, base := path.Split(f.rel)
 		if parent != opened {
 			_ = unix.Close(dir)
-			dir, _ = openAt(unix.AT_FDCWD, t.root+"/"+parent, unix.O_PATH|unix.O_DIRECTORY)
+			dir, _ = openAt(unix.AT_FDCWD, t.root+"/"+parent, kernel.PathOnly|unix.O_DIRECTORY)
 			opened = parent
 		}
 		if f.changed == 0 || unix.Fstatat(dir, base, &st, unix.AT_SYMLINK_NOFOLLOW) != nil || st.Ino != f.inode || st.Ctim.Nano() != f.changed {
@@ -253,31 +254,14 @@ func settled(ctime unix.Timespec) int64 {
 
 // entries is ReadDir without an allocation for each of a project's files.
 func (t *tree) entries(fd int, visit func(entry string, kind byte)) error {
-	const lengthAt, kindAt, nameAt = 16, 18, 19
 	if t.buffer == nil {
 		t.buffer = make([]byte, 16<<10)
 	}
-	for {
-		n, err := unix.Getdents(fd, t.buffer)
-		if errors.Is(err, unix.EINTR) {
-			continue
+	return kernel.ReadDir(fd, t.buffer, func(entry []byte, kind uint8, _ uint64) bool {
+		if kind != unix.DT_REG || t.found != nil || t.names[string(entry)] != nil || string(entry) == dotGit ||
+			string(entry) == head || bytes.HasSuffix(entry, []byte(workspaceSuffix)) {
+			visit(string(entry), kind)
 		}
-		if n <= 0 {
-			return err
-		}
-		for rest := t.buffer[:n]; len(rest) > 0; rest = rest[binary.NativeEndian.Uint16(rest[lengthAt:]):] {
-			entry, kind := rest[nameAt:nameAt+bytes.IndexByte(rest[nameAt:], 0)], rest[kindAt]
-			if string(entry) == "." || string(entry) == ".." {
-				continue
-			}
-			if kind == unix.DT_UNKNOWN {
-				s, _ := lookAt(fd, string(entry))
-				kind = byte(s.mode >> 12) //nolint:gosec // the four type bits
-			}
-			if kind != unix.DT_REG || t.found != nil || t.names[string(entry)] != nil || string(entry) == dotGit ||
-				string(entry) == head || bytes.HasSuffix(entry, []byte(workspaceSuffix)) {
-				visit(string(entry), kind)
-			}
-		}
-	}
+		return true
+	})
 }

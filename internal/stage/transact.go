@@ -12,6 +12,7 @@ import (
 
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
+	"paddock/internal/kernel"
 )
 
 // transaction is the record that is on the disk before the project is touched.
@@ -350,7 +351,7 @@ func flush(dir string, whole bool) error {
 	}
 	defer f.Close()
 	if whole {
-		return unix.Syncfs(int(f.Fd()))
+		return kernel.SyncAll(f)
 	}
 	return f.Sync()
 }

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/fsutil"
+	"paddock/internal/kernel"
 	"paddock/internal/policy"
 )
 
@@ -16,7 +17,7 @@ const maxAnchors = 16
 // anchor holds a tree's root open, so that it can be found after a rename.
 func (g *Guard) anchor(t *tree) {
 	if slices.Index(g.trees, t) < maxAnchors || fsutil.Within(g.Env.Dir, t.root) {
-		if fd, err := unix.Open(t.root, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
+		if fd, err := unix.Open(t.root, kernel.PathOnly|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
 			t.handle = os.NewFile(uintptr(fd), t.root)
 		}
 	}
@@ -36,7 +37,7 @@ func (g *Guard) followMoves() bool {
 				continue
 			}
 		}
-		if now, err := os.Readlink(handlePath(t.handle)); err == nil && now != t.root && look(now).isDir() {
+		if now, err := kernel.PathOf(t.handle); err == nil && now != t.root && look(now).isDir() {
 			old := t.root
 			g.rename(old, now)
 			g.watch.moved = true

@@ -1,0 +1,65 @@
+package guard
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// What an event says.
+const (
+	onCreate     = unix.IN_CREATE
+	onMoveIn     = unix.IN_MOVED_TO
+	onMoveOut    = unix.IN_MOVED_FROM
+	onDelete     = unix.IN_DELETE
+	onModify     = unix.IN_MODIFY
+	onCloseWrite = unix.IN_CLOSE_WRITE
+	onOverflow   = unix.IN_Q_OVERFLOW
+	onUnwatch    = unix.IN_IGNORED
+	ofFolder     = unix.IN_ISDIR
+
+	eventSize = unix.SizeofInotifyEvent
+)
+
+func openEvents() (int, error) { return unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK) }
+
+func askForEvents(fd int, dir string, mask uint32) (int, error) {
+	return unix.InotifyAddWatch(fd, dir, mask|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW|unix.IN_MASK_ADD)
+}
+
+func hasEvents(fd int) bool {
+	queued, err := unix.IoctlGetInt(fd, unix.TIOCINQ)
+	return queued > 0 || err != nil
+}
+
+// hasWriter goes by a read lease, which is refused while the file is open for writing anywhere.
+func hasWriter(fd int) bool {
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
+	if err == nil {
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
+	}
+	return errors.Is(err, unix.EAGAIN)
+}
+
+// lookAt takes an empty path for dir itself.
+func lookAt(dir int, path string) (state, error) {
+	const want = unix.STATX_TYPE | unix.STATX_MODE | unix.STATX_INO | unix.STATX_NLINK | unix.STATX_CTIME | unix.STATX_BTIME
+	var st unix.Statx_t
+	if err := unix.Statx(dir, path, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_EMPTY_PATH, want, &st); err != nil {
+		return state{}, err
+	}
+	nanos := func(t unix.StatxTimestamp) int64 { return t.Sec*int64(time.Second) + int64(t.Nsec) }
+	s := state{identity: identity{Inode: st.Ino}, changed: nanos(st.Ctime), mode: uint32(st.Mode), links: st.Nlink}
+	if st.Mask&unix.STATX_BTIME != 0 {
+		s.Born = nanos(st.Btime)
+	}
+	return s, nil
+}
+
+func sameMount(dir *os.File, other string) bool {
+	var a, b unix.Statx_t
+	return unix.Statx(int(dir.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &a) == nil &&
+		unix.Statx(unix.AT_FDCWD, other, 0, unix.STATX_MNT_ID, &b) == nil && a.Mnt_id == b.Mnt_id && a.Dev_minor == b.Dev_minor
+}
