@@ -1,8 +1,11 @@
 package main
 
 import (
-	"path/filepath"
+	_ "embed"
+	"slices"
 
+	"paddock/internal/boundary/vm"
+	"paddock/internal/userenv"
 	"paddock/test/rig"
 )
 
@@ -12,7 +15,7 @@ func init() {
 		rounds: 20, prepare: startGVisor, base: "runsc", target: atMostTimes(1.5),
 	}, row{
 		name: "vm", title: "the same with --boundary vm, emulated", unit: "ms",
-		rounds: 3, prepare: startVM, base: "QEMU, kernel only", target: atMostTimes(1.5),
+		rounds: 5, prepare: startVM, base: "QEMU", target: atMostTimes(1.5),
 	})
 }
 
@@ -21,12 +24,28 @@ func startGVisor(l *lab) []contender {
 	return each(l.elapsed("true"), bare, l.paddock("--boundary", "gvisor"))
 }
 
-// startVM compares with less than a bare `true` needs: the same kernel, with no
-// modules and no files, stops where it would start its first program.
+//go:embed testdata/init.c
+var bareInit string
+
+// startVM compares with the same machine, kernel, command line and file server,
+// whose first program only mounts the host's files and runs `true` from them.
 func startVM(l *lab) []contender {
-	l.Setenv("PADDOCK_VM_ACCEL", "tcg")
-	const boot = `exec qemu-system-x86_64 -nodefaults -display none -no-reboot -machine q35 -accel tcg -cpu max -m 2G \
-		-append 'quiet panic=-1 no_timer_check cryptomgr.notests' -kernel "$0"/boot/vmlinuz-*`
-	bare := wrapper{name: "QEMU, kernel only", m: l.Machine, prefix: []string{"sh", "-c", boot, filepath.Join(rig.Tools(), "kernel")}}
+	l.Write("~/init.c", bareInit)
+	l.Outside("cc -static -O2 -o ~/init ~/init.c").OK()
+	var args []string
+	prepared := make(chan error)
+	go func() {
+		l.Become()
+		var err error
+		args, err = vm.Bare(userenv.Env{Home: l.Home, Vars: l.Environ()}, l.Path("~/init"))
+		prepared <- err
+	}()
+	if err := <-prepared; err != nil {
+		l.t.Fatalf("%v", err)
+	}
+	// The last word is `true`, which that program has built in.
+	const boot = `said=$(setpriv --no-new-privs "$0" "${@:1:$#-1}" 2>&1 </dev/null); [[ $said = *"true has run"* ]] || { echo "$said" >&2; exit 1; }`
+	keeper := l.Symlink(rig.Binary(), "~/"+vm.KeeperName)
+	bare := wrapper{name: "QEMU", m: l.Machine, prefix: slices.Concat([]string{"bash", "-c", boot, keeper}, args)}
 	return each(l.elapsed("true"), bare, l.paddock("--boundary", "vm"))
 }

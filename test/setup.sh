@@ -138,6 +138,7 @@ for_test() {
 
 for_bench() {
 	for_kernels
+	debian gcc libc6-dev:/usr/include/stdio.h
 	for_engines
 	debian git curl bubblewrap:bwrap iproute2:ip util-linux:setpriv socat ripgrep:rg
 	conda "$NODE"

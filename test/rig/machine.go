@@ -87,7 +87,7 @@ func New(t TB, options ...Option) *Machine {
 	m.env = []string{
 		"HOME=" + m.Home, "USER=" + User, "LOGNAME=" + User, "SHELL=/bin/bash", "LANG=C.UTF-8", "TERM=xterm-256color",
 		"PATH=" + filepath.Dir(Binary()) + ":" + strings.Join(systemPath, ":"),
-		"PADDOCK_VM_KERNEL=" + filepath.Join(Tools(), "kernel"),
+		"PADDOCK_VM_KERNEL=" + filepath.Join(Tools(), "kernel"), "PADDOCK_VM_ACCEL=tcg",
 	}
 
 	m.kernel = newKernel()

@@ -19,12 +19,19 @@ const GuestName = link.GuestName + "-gvisor"
 
 // Guest serves the host, whose stream is its stdin.
 func Guest() error {
+	if os.Geteuid() == 0 {
+		return errors.New("this runsc cannot give the sandbox your user id")
+	}
 	guest := link.Guest{Unconfined: true, SignalResizes: true}
 	err := unix.Statx(unix.AT_FDCWD, "/", unix.AT_NO_AUTOMOUNT, 0, new(unix.Statx_t))
 	if errors.Is(err, unix.EINVAL) && runtime.GOARCH == "amd64" {
 		guest.Env = withStatxLibrary
 	}
-	return guest.Serve(os.Stdin)
+	// A read that blocks would hold up the one processor.
+	if err := unix.SetNonblock(0, true); err != nil {
+		return err
+	}
+	return guest.Serve(os.NewFile(0, "link"))
 }
 
 func withStatxLibrary(env []string) []string {

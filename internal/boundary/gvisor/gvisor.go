@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"os"
 	"slices"
-	"strconv"
 
 	"paddock/internal/boundary"
 	"paddock/internal/boundary/engine"
@@ -20,7 +19,7 @@ const (
 	bundle = engine.Own + "/bundle"
 	// guestPath is paddock as the guest sees it.
 	guestPath = plan.RunDir + "/" + GuestName
-	// unshare is util-linux's. Go cannot do its work, which needs a single thread.
+	// unshare is util-linux's.
 	unshare = "/usr/bin/unshare"
 )
 
@@ -71,15 +70,18 @@ func start(runsc engine.Program, layout plan.Layout) (engine.Start, error) {
 	if err != nil {
 		return engine.Start{}, err
 	}
-	config, err := json.Marshal(specFor(layout))
+	first, firstSteps := become(os.Geteuid(), os.Getegid())
+	config, err := json.Marshal(specFor(layout, first))
 	return engine.Start{
 		Argv: []string{
+			// Otherwise runsc starts itself again for this, which takes ten times as long.
+			unshare, "--map-root-user", "--mount", "--propagation=unchanged",
 			runsc.Path, "--rootless", "--network=none", "--ignore-cgroups", "--root=" + engine.Temp + "/state",
 			// The host and the sandbox change the same files, so nothing may be cached or held back.
 			"--file-access=shared", "--overlay2=none",
 			"run", "--bundle=" + bundle, "paddock",
 		},
-		Steps: slices.Concat(runsc.Steps, []plan.Step{
+		Steps: slices.Concat(runsc.Steps, firstSteps, []plan.Step{
 			{Op: plan.File, Target: bundle + "/config.json", Data: config},
 			{Op: plan.File, Target: engine.Root + statxPath, Data: statxLibrary(), ReadOnly: true},
 			engine.Show(self, engine.Root+guestPath),
@@ -88,11 +90,8 @@ func start(runsc engine.Program, layout plan.Layout) (engine.Start, error) {
 }
 
 // specFor returns an OCI runtime configuration.
-func specFor(layout plan.Layout) map[string]any {
+func specFor(layout plan.Layout, args []string) map[string]any {
 	type object = map[string]any
-	// Without root, runsc can only show the user as uid 0, which agents refuse to run
-	// as. A user namespace, of gVisor's, gives the user and their files their ids back.
-	args := []string{unshare, "--map-user=" + strconv.Itoa(os.Geteuid()), "--map-group=" + strconv.Itoa(os.Getegid()), guestPath}
 	// It lets uid 0 be mapped, and is lost by that.
 	capabilities := []string{"CAP_SETFCAP"}
 	return object{
@@ -102,7 +101,7 @@ func specFor(layout plan.Layout) map[string]any {
 		"process": object{
 			"args":         args,
 			"cwd":          "/",
-			"env":          []string{"GOMAXPROCS=2"},
+			"env":          []string{"GOMAXPROCS=1", "GOGC=400"},
 			"user":         object{"uid": 0, "gid": 0},
 			"capabilities": object{"bounding": capabilities, "effective": capabilities, "permitted": capabilities},
 		},

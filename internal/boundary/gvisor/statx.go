@@ -49,12 +49,7 @@ func statxLibrary() []byte {
 	var l library
 	const size, dynamic = uint64(unsafe.Sizeof(l)), uint64(unsafe.Offsetof(l.Dynamic))
 	const statx, syscall = 1, 2 // their places among the symbols
-	l.Header = elf.Header64{
-		Type: uint16(elf.ET_DYN), Machine: uint16(elf.EM_X86_64), Version: uint32(elf.EV_CURRENT),
-		Ehsize: uint16(unsafe.Sizeof(l.Header)), Phoff: uint64(unsafe.Offsetof(l.Segments)),
-		Phentsize: uint16(unsafe.Sizeof(l.Segments[0])), Phnum: uint16(len(l.Segments)),
-	}
-	copy(l.Header.Ident[:], append([]byte(elf.ELFMAG), byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT)))
+	l.Header = elfHeader(elf.ET_DYN, len(l.Segments))
 	l.Segments = [...]elf.Prog64{
 		{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_W | elf.PF_X), Filesz: size, Memsz: size, Align: 4096},
 		{Type: uint32(elf.PT_DYNAMIC), Flags: uint32(elf.PF_R | elf.PF_W), Off: dynamic, Vaddr: dynamic, Filesz: uint64(unsafe.Sizeof(l.Dynamic))},

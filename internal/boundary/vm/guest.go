@@ -3,6 +3,7 @@
 package vm
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -70,13 +72,27 @@ func loadModules() error {
 	for _, file := range files {
 		data, err := os.ReadFile(file)
 		if err == nil {
-			err = unix.InitModule(data, "")
+			err = loadModule(data)
 		}
 		if err != nil {
 			return fmt.Errorf("load %s: %w", file, err)
 		}
 	}
 	return err
+}
+
+// loadModule first leaves out what is slow to check and of no use here: the
+// signature, since the host chose the module, and the types that BPF programs use.
+// A kernel that insists on either gets the module whole.
+func loadModule(data []byte) error {
+	if types := bytes.LastIndex(data, []byte("\x00.BTF\x00")); types >= 0 {
+		data[types+1] = '_' // a section of another name is passed over
+		err := unix.InitModule(bytes.TrimSuffix(data, []byte("~Module signature appended~\n")), "")
+		if data[types+1] = '.'; err == nil {
+			return nil
+		}
+	}
+	return unix.InitModule(data, "")
 }
 
 func enterRoot() error {
@@ -141,11 +157,18 @@ func becomeUser(layout plan.Layout, setup []byte) error {
 	if err := errors.Join(unix.Sethostname([]byte(cmp.Or(layout.Hostname, user.Hostname))), unix.Setrlimit(unix.RLIMIT_NOFILE, &files)); err != nil {
 		return err
 	}
-	for capability := uintptr(0); ; capability++ {
-		// The kernel answers EINVAL past the last one that it knows.
-		if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability, 0); errno != 0 {
-			break
-		}
+	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_KEEPCAPS, 1, 0); errno != 0 {
+		return os.NewSyscallError("prctl", errno)
 	}
-	return errors.Join(syscall.Setgroups(nil), syscall.Setgid(user.GID), syscall.Setuid(user.UID), unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
+	if err := errors.Join(syscall.Setgid(user.GID), syscall.Setuid(user.UID)); err != nil {
+		return err
+	}
+	// With this one, the thread that starts commands empties their bounding set, and
+	// then drops it. Emptying every thread's would stop them all once per capability.
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	kept := [2]unix.CapUserData{{Effective: 1 << unix.CAP_SETPCAP, Permitted: 1 << unix.CAP_SETPCAP}}
+	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&kept)), 0); errno != 0 {
+		return os.NewSyscallError("capset", errno)
+	}
+	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 }

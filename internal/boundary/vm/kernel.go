@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -26,9 +25,9 @@ const kernelVar = "PADDOCK_VM_KERNEL"
 // kernel is one of the distribution's.
 type kernel struct{ image, modules string }
 
-// wanted are the modules that a guest loads, unless they are built in. Without the
+// guestModules are those that a guest loads, unless they are built in. Without the
 // last four it cannot redirect connections. nf_tables asks for crc32c only by alias.
-var wanted = []string{"virtio_pci", "virtio_console", "virtiofs", "crc32c_generic", "nf_tables", "nft_chain_nat", "nft_redir"}
+var guestModules = []string{"virtio_pci", "virtio_console", "virtiofs", "crc32c_generic", "nf_tables", "nft_chain_nat", "nft_redir"}
 
 func kernelRemedy() string {
 	return "install one (Debian: apt install linux-image-cloud-" + runtime.GOARCH + "; Ubuntu: linux-image-virtual), " +
@@ -79,7 +78,7 @@ type module struct {
 
 // loadOrder returns the wanted modules, each after those that it needs. It reads
 // the modules themselves, since a package that was only unpacked has no modules.dep.
-func (k kernel) loadOrder() ([]module, error) {
+func (k kernel) loadOrder(wanted []string) ([]module, error) {
 	files := map[string]string{}
 	err := filepath.WalkDir(k.modules+"/", func(file string, entry fs.DirEntry, err error) error {
 		if name, ok := moduleName(file); ok && err == nil && !entry.IsDir() {
@@ -127,10 +126,8 @@ func moduleName(file string) (string, bool) {
 }
 
 func readModule(file string) (data []byte, needs []string, err error) {
-	if unpacker := map[string]string{".xz": "xz", ".zst": "zstd", ".gz": "gzip"}[filepath.Ext(file)]; unpacker != "" {
-		data, err = exec.Command("/usr/bin/"+unpacker, "-dc", file).Output()
-	} else {
-		data, err = os.ReadFile(file)
+	if data, err = os.ReadFile(file); err == nil {
+		data, err = unpack(data)
 	}
 	if err != nil {
 		return nil, nil, err

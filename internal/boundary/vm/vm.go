@@ -11,15 +11,13 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strconv"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"paddock/internal/boundary"
 	"paddock/internal/boundary/engine"
 	"paddock/internal/fault"
 	"paddock/internal/plan"
+	"paddock/internal/userenv"
 )
 
 const (
@@ -63,35 +61,18 @@ type parts struct {
 	emulated string
 }
 
-// board is what differs between architectures.
-type board struct{ qemu, qemuPackage, machine, console string }
-
-func boardFor(arch string) board {
-	if arch == "arm64" {
-		return board{"qemu-system-aarch64", "qemu-system-arm", "virt,gic-version=max", "ttyAMA0"}
-	}
-	return board{"qemu-system-x86_64", "qemu-system-x86", "q35,sata=off,smbus=off,smm=off,vmport=off,i8042=off", "ttyS0"}
-}
-
-func newBoundary(r boundary.Request) (boundary.Boundary, error) {
-	p := parts{Request: r, board: boardFor(runtime.GOARCH)}
-	var err error
+func findParts(r boundary.Request) (p parts, err error) {
+	p = parts{Request: r, board: boardFor(runtime.GOARCH)}
 	if p.qemu, err = engine.Find(r.Env, "PADDOCK_QEMU", "install QEMU (Debian and Ubuntu: apt install "+p.board.qemuPackage+")",
 		"/usr/bin/"+p.board.qemu, "/usr/local/bin/"+p.board.qemu); err != nil {
-		return nil, err
+		return p, err
 	}
 	if p.files, err = engine.Find(r.Env, "PADDOCK_VIRTIOFSD", "install it (Debian 12: apt install qemu-system-common; later ones: apt install virtiofsd)",
 		"/usr/libexec/virtiofsd", "/usr/lib/virtiofsd", bundledServer); err != nil {
-		return nil, err
+		return p, err
 	}
 	if p.kernel, err = findKernel(r.Env.Get(kernelVar)); err != nil {
-		return nil, err
-	}
-	e := engine.Engine{
-		Name:   "QEMU",
-		Remedy: "try again with " + accelVar + "=tcg, or with another kernel in " + kernelVar + ", or use --boundary gvisor",
-		// A kernel without Landlock fails the start only if the policy needs it.
-		Guest: plan.Features{LandlockABI: 2},
+		return p, err
 	}
 	switch accel := r.Env.Get(accelVar); accel {
 	case "":
@@ -99,9 +80,24 @@ func newBoundary(r boundary.Request) (boundary.Boundary, error) {
 	case "tcg":
 		p.emulated = accelVar + " asks for it"
 	default:
-		return nil, fault.New(fmt.Sprintf("%s is %q", accelVar, accel), "set it to tcg for emulation, or unset it")
+		err = fault.New(fmt.Sprintf("%s is %q", accelVar, accel), "set it to tcg for emulation, or unset it")
 	}
-	if e.Prepare = p.start; p.emulated != "" {
+	return p, err
+}
+
+func newBoundary(r boundary.Request) (boundary.Boundary, error) {
+	p, err := findParts(r)
+	if err != nil {
+		return nil, err
+	}
+	e := engine.Engine{
+		Name:   "QEMU",
+		Remedy: "try again with " + accelVar + "=tcg, or with another kernel in " + kernelVar + ", or use --boundary gvisor",
+		// A kernel without Landlock fails the start only if the policy needs it.
+		Guest:   plan.Features{LandlockABI: 2},
+		Prepare: p.start,
+	}
+	if p.emulated != "" {
 		e.Patience = emulatedPatience
 		e.Remedy = "try again on a less busy machine, or with another kernel in " + kernelVar + ", or use --boundary gvisor"
 	}
@@ -113,13 +109,13 @@ func (p parts) start(layout plan.Layout) (engine.Start, error) {
 	if err != nil {
 		return engine.Start{}, err
 	}
-	initramfs, err := cachedInitramfs(p.Env.CacheDir(), p.kernel, self)
+	image, initramfs, err := p.bootFiles(self, guestModules)
 	if err != nil {
 		return engine.Start{}, err
 	}
 	keeper := engine.Own + "/" + KeeperName
 	steps := slices.Concat(p.qemu.Steps, p.files.Steps, []plan.Step{
-		engine.Show(self, keeper), engine.Show(p.kernel.image, kernelPath), engine.Show(initramfs, initramfsPath),
+		engine.Show(self, keeper), engine.Show(image, kernelPath), engine.Show(initramfs, initramfsPath),
 	})
 	if p.emulated == "" {
 		steps = append(steps, plan.Step{Op: plan.Bind, Source: kvmDevice, Target: kvmDevice, Device: true})
@@ -128,53 +124,20 @@ func (p parts) start(layout plan.Layout) (engine.Start, error) {
 	}
 	hostname, _ := os.Hostname() // the guest can do without
 	setup, err := json.Marshal(account{UID: os.Geteuid(), GID: os.Getegid(), Hostname: hostname})
-	return engine.Start{Argv: slices.Concat([]string{keeper}, p.serverArgs(), []string{"--"}, p.qemuArgs()), Steps: steps, Setup: setup}, err
+	argv := slices.Concat([]string{keeper}, p.serverArgs(engine.Root), []string{"--"}, p.qemuArgs(kernelPath, initramfsPath), linkArgs())
+	return engine.Start{Argv: argv, Steps: steps, Setup: setup}, err
 }
 
-// bundledServer is the virtiofsd that came with QEMU until version 8. The one
-// that replaced it has other options.
-const bundledServer = "/usr/lib/qemu/virtiofsd"
-
-func (p parts) serverArgs() []string {
-	if p.files.OnHost != bundledServer {
-		// It offers chroot only to root, and its own mount namespace would miss later mounts.
-		return []string{
-			p.files.Path, "--fd=3", "--shared-dir=" + engine.Root, "--sandbox=none", "--cache=auto", "--announce-submounts",
-			"--inode-file-handles=never", "--rlimit-nofile=0", "--log-level=error",
-		}
+// Bare returns the arguments with which the role KeeperName boots the same machine
+// with none of paddock in it, for a benchmark to compare with. The static program
+// init is its first process, and finds in /modules those that it needs in order to
+// mount the host's root, whose virtiofs tag is "root". Nothing is confined.
+func Bare(env userenv.Env, init string) ([]string, error) {
+	p, err := findParts(boundary.Request{Env: env})
+	if err != nil {
+		return nil, err
 	}
-	return []string{
-		p.files.Path, "--fd=3", "--rlimit-nofile=0", "-o", "source=" + engine.Root, "-o", "sandbox=chroot", "-o", "log_level=err",
-		// Contents are cached, but each use of a name asks the host, which changes the same files.
-		"-o", "cache=auto", "-o", "timeout=0", "-o", "announce_submounts",
-		// So that a file's mode binds it as it binds the user.
-		"-o", "modcaps=-dac_override:-fowner:-chown:-mknod:-setfcap",
-	}
+	image, initramfs, err := p.bootFiles(init, []string{"virtio_pci", "virtiofs"})
+	return slices.Concat(p.serverArgs("/"), []string{"--"}, p.qemuArgs(image, initramfs)), err
 }
 
-func (p parts) qemuArgs() []string {
-	accel, cpu, cpus, megabytes := "kvm", "host", runtime.NumCPU(), memory()
-	if p.emulated != "" {
-		// Each processor and each gigabyte lengthens an emulated boot.
-		accel, cpu, cpus, megabytes = "tcg", "max", 1, min(megabytes, 2<<10)
-	}
-	size := strconv.Itoa(megabytes) + "M"
-	return []string{
-		p.qemu.Path, "-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot",
-		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
-		"-machine", p.board.machine + ",memory-backend=memory", "-accel", accel, "-cpu", cpu, "-smp", strconv.Itoa(cpus),
-		"-m", size, "-object", "memory-backend-memfd,id=memory,share=on,size=" + size,
-		"-kernel", kernelPath, "-initrd", initramfsPath,
-		"-append", "console=" + p.board.console + " loglevel=1 panic=-1 no_timer_check cryptomgr.notests rdinit=/" + GuestName,
-		"-chardev", "file,id=console,path=/dev/stderr,append=on", "-serial", "chardev:console",
-		"-chardev", "socket,id=files,path=" + filesSocket, "-device", "vhost-user-fs-pci,chardev=files,tag=" + filesTag,
-		"-chardev", "socket,id=link,fd=3", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=link,nr=1",
-	}
-}
-
-// memory returns the machine's size in MiB. The host pays only for what is touched.
-func memory() int {
-	var host unix.Sysinfo_t
-	_ = unix.Sysinfo(&host) // it fails only for a bad address
-	return min(max(int(host.Totalram*uint64(host.Unit)>>20)/2, 512), 8<<10)
-}
