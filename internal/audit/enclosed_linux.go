@@ -1,7 +1,10 @@
 package audit
 
 import (
+	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,8 +17,8 @@ func seemsEnclosed() bool {
 	return noNewPrivs == 1
 }
 
-// isScratch reports whether dir may be the sandbox's own: it is in memory, or
-// on a container's root.
+// isScratch reports whether dir may be the sandbox's own: it is in memory, on
+// a container's root, or in the scratch space of paddock's container boundary.
 func (t *trial) isScratch(dir string) bool {
 	var system unix.Statfs_t
 	if !t.enclosed {
@@ -24,5 +27,21 @@ func (t *trial) isScratch(dir string) bool {
 	if err := unix.Statfs(dir, &system); err != nil && dir != "/" {
 		return t.isScratch(filepath.Dir(dir))
 	}
-	return system.Type == unix.TMPFS_MAGIC || system.Type == unix.OVERLAYFS_SUPER_MAGIC
+	return system.Type == unix.TMPFS_MAGIC || system.Type == unix.OVERLAYFS_SUPER_MAGIC || strings.Contains(mountSource(dir), "/containers/paddock-")
+}
+
+// mountSource returns the folder of its file system that path's mount shows.
+func mountSource(path string) string {
+	const idField, rootField = 0, 3
+	var stat unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_MNT_ID, &stat) != nil {
+		return ""
+	}
+	table, _ := os.ReadFile("/proc/self/mountinfo")
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.Fields(line); len(fields) > rootField && fields[idField] == strconv.FormatUint(stat.Mnt_id, 10) {
+			return fields[rootField]
+		}
+	}
+	return ""
 }

@@ -22,6 +22,8 @@ const (
 	Limits Ability = "limits"
 	// HostSockets leads to the host's Unix sockets that the policy lists.
 	HostSockets Ability = "host-sockets"
+	// EngineSockets leads to a container engine's socket too, if the policy lists it.
+	EngineSockets Ability = "engine-sockets"
 	// Devices shows the devices that the policy lists.
 	Devices Ability = "devices"
 	// AllowExec lets only the listed programs run.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"paddock/internal/boundary"
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
 	"paddock/internal/plan"
@@ -32,6 +33,14 @@ func (s *Sandbox) warnOfEngines() error {
 		if s.leadsToEngine(granted) {
 			s.warnf(advice, s.Env.Tilde(granted))
 		}
+	}
+	return nil
+}
+
+// refuseEngines stops the start where such a grant is one that the boundary never makes.
+func (s *Sandbox) refuseEngines() error {
+	if at := slices.IndexFunc(s.plan.Confinement.Sockets, s.leadsToEngine); at >= 0 {
+		return s.wall.Require(boundary.EngineSockets, "network.allowUnixSockets "+s.Env.Tilde(s.plan.Confinement.Sockets[at]))
 	}
 	return nil
 }

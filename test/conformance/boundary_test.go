@@ -9,6 +9,7 @@ import (
 func TestARuleThatABoundaryCannotEnforceStopsTheStart(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
+	m.Write("/etc/paddock/policy.json", "{}") // this test chooses the boundaries itself
 	m.Setenv("PADDOCK_ENGINE", "podman")
 	run := func(flags ...string) rig.Result {
 		return m.Exec(append(append([]string{"paddock", "run"}, flags...), "touch", "ran")...)

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/forge"
 	"paddock/test/rig"
 )
@@ -184,8 +185,13 @@ func TestAnEnginesSocketIsWarnedOf(t *testing.T) {
 	}
 	m.Setenv("DOCKER_HOST", "unix://"+m.Path("~/engine"))
 	for _, granted := range []string{"~/run", "~/engine"} {
-		m.Inside("true", "--quiet", "--allow-socket", granted).OK().Says("voids the sandbox")
+		if result := m.Inside("true", "--quiet", "--allow-socket", granted); rig.Has(boundary.EngineSockets) {
+			result.OK().Says("voids the sandbox")
+		} else {
+			result.Exits(125).Says("never mounted")
+		}
 	}
+	m.Unsetenv("DOCKER_HOST")
 	m.Inside("true", "--allow-socket", "~/database").OK().Lacks("voids")
 }
 

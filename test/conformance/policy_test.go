@@ -3,6 +3,7 @@ package conformance
 import (
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -106,9 +107,16 @@ func TestAnImportKeepsWhatSrtRefusesWithoutBeingTold(t *testing.T) {
 
 	m.Inside("curl -sS https://api.test && curl -sS -X GET -d x https://api.test/up", "--policy", imported).OK().Is("hellohello")
 	m.Inside("curl -sS -X GET -d x https://api.test", "--policy", imported).Prints("bodyIsWrite").Lacks("hello")
-	m.Inside("curl -sS http://own.test:8000", "--policy", imported).Says("denyOwnAddresses")
+	flags := []string{"--policy", imported}
+	if !rig.Has(boundary.AnyPort) {
+		flags = append(flags, "--allow-host", "own.test:8000")
+	}
+	m.Inside("curl -sS http://own.test:8000", flags...).Says("denyOwnAddresses")
 	if own.Connections() > 0 {
 		t.Error("a name led to the machine's own address")
+	}
+	if !rig.Has(boundary.Addresses) {
+		return
 	}
 	m.Inside("curl -sS http://own.test:8000", "--policy", imported, "--allow-host", rig.MachineAddress)
 	rig.Eventually(t, "the listed address is reached", func() bool { return own.Connections() > 0 })

@@ -95,6 +95,11 @@ func TestS45NoUserNamespaces(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
 	const outer = "bwrap --dev-bind / / --unshare-user "
+	if rig.DaemonMakesNamespaces() {
+		m.Outside(outer + "--disable-userns paddock run -- sh -c 'touch ran; ls /sys/class/net'").OK().Is("lo")
+		m.WantFile("ran", "")
+		return
+	}
 	m.Outside(outer+"--disable-userns paddock run -- touch ran").Exits(125).Says("user namespace", "fix:")
 	m.WantAbsent("ran")
 	m.Outside(outer+"--disable-userns paddock doctor").Exits(1).Prints("fail", "user namespace", "fix:")
@@ -111,8 +116,13 @@ func TestS45NoUserNamespaces(t *testing.T) {
 func TestS46MaskedProc(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
-	m.Outside("bwrap --dev-bind / / --unshare-user --ro-bind /dev/null /proc/uptime paddock run -- touch ran").
-		Exits(125).Says("/proc", "systempaths=unconfined")
+	result := m.Outside("bwrap --dev-bind / / --unshare-user --ro-bind /dev/null /proc/uptime paddock run -- touch ran")
+	if rig.DaemonMakesNamespaces() {
+		result.OK()
+		m.WantFile("ran", "")
+		return
+	}
+	result.Exits(125).Says("/proc", "systempaths=unconfined")
 	m.WantAbsent("ran")
 }
 

@@ -100,3 +100,8 @@ func removeCgroups(name string) bool {
 	}
 	return len(slices.DeleteFunc(left, func(dir string) bool { return syscall.Rmdir(dir) == nil })) == 0
 }
+
+// DaemonMakesNamespaces reports whether sandboxes start whatever their caller may not do.
+func DaemonMakesNamespaces() bool {
+	return Boundary() == "container" && os.Getenv("PADDOCK_ENGINE") != "podman"
+}

@@ -33,14 +33,13 @@ func Kind() boundary.Kind {
 		{Ability: boundary.LiveFolders, Effect: "its folders are fixed at the start"},
 		{Ability: boundary.Stage, Effect: "an engine cannot hold changes back"},
 		{Ability: boundary.Limits, Effect: "an engine drops a limit that its cgroups lack, and goes on"},
-		{Ability: boundary.Devices, Effect: "it has only the devices that the engine deems harmless"},
+		{Ability: boundary.EngineSockets, Effect: "an engine's socket is never mounted, since it commands the host"},
 		{Ability: boundary.AllowExec, Effect: "an engine cannot mount a folder so that nothing in it runs"},
 		{Ability: boundary.Nested, Effect: "the engine's own filter refuses new namespaces"},
 		{Ability: boundary.OtherUser, Effect: "under another id, what it writes would not be yours"},
 		{Ability: boundary.Addresses, Effect: "only names lead out, not bare addresses"},
 		{Ability: boundary.AnyPort, Effect: "a name is reached on ports 22, 80 and 443, and on those that a rule names"},
 		{Ability: boundary.Learn, Effect: "it does not tell which files a command asks for"},
-		{Ability: boundary.HostProcesses, Effect: "the host does not see which processes are inside"},
 		{Ability: boundary.SharedInput, Effect: "input is read ahead, as ssh does"},
 		{Ability: boundary.PortHints, Effect: "a port that is open only on the host's loopback is refused without a hint"},
 	}}
@@ -66,9 +65,6 @@ func (w wall) Probe() error {
 
 // Launch starts nothing: a container's mounts are the plan's, and so wait for Build.
 func (w wall) Launch() (boundary.Instance, error) {
-	if err := refuseEngineSockets(w.Env, w.Policy); err != nil {
-		return nil, err
-	}
 	in := &instance{wall: w, name: "paddock-" + strings.ToLower(rand.Text()[:12])}
 	in.Host = link.NewHost(in, w.Features())
 	return in, nil
@@ -84,6 +80,8 @@ type instance struct {
 	scratch *scratch
 	tree    *tree
 	client  *client
+	// pid is zero if the engine's processes are out of this one's sight.
+	pid int
 }
 
 // Build implements boundary.Instance.
@@ -100,16 +98,22 @@ func (in *instance) Build(layout plan.Layout) (err error) {
 	if in.tree.writable(in.engine.program) {
 		return fault.New(in.engine.program+" would be writable inside, and runs outside", "put it in a folder that the policy does not grant")
 	}
-	if err = in.Host.Build(layout); !errors.Is(err, errNoImage) || in.tree.image != "" {
-		return err
-	}
 	// Looking for the empty root first would cost every start a call to the engine.
-	if err := in.engine.importRoot(in.tree.links); err != nil {
-		return err
+	if err = in.Host.Build(layout); errors.Is(err, errNoImage) && in.tree.image == "" {
+		if err := in.engine.importRoot(in.tree.links); err != nil {
+			return err
+		}
+		in.Host = link.NewHost(in, in.Features())
+		err = in.Host.Build(layout)
 	}
-	in.Host = link.NewHost(in, in.Features())
-	return in.Host.Build(layout)
+	if err == nil {
+		in.pid = findGuest(in.name)
+	}
+	return err
 }
+
+// PID implements boundary.Instance.
+func (in *instance) PID() int { return in.pid }
 
 // Boot implements link.Machine.
 func (in *instance) Boot(layout plan.Layout) (io.ReadWriteCloser, []byte, error) {

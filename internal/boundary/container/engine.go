@@ -11,6 +11,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"os"
@@ -25,7 +26,6 @@ import (
 
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
-	"paddock/internal/policy"
 	"paddock/internal/userenv"
 )
 
@@ -36,6 +36,8 @@ const (
 	docker, podman = "docker", "podman"
 	// errandPatience bounds a call to the engine other than the run.
 	errandPatience = time.Minute
+	// pingPatience leaves time for a daemon that systemd starts at the first call.
+	pingPatience = 20 * time.Second
 )
 
 // engine is how to call Docker or Podman.
@@ -100,21 +102,43 @@ func (e *engine) findDaemon(env userenv.Env) error {
 	}
 	var err error
 	for _, socket := range sockets {
-		conn, failure := net.DialTimeout("unix", socket, errandPatience)
-		if failure != nil {
+		if failure := ping(socket); failure != nil {
 			err = cmp.Or(err, failure)
 			continue
 		}
-		_ = conn.Close()
 		var stat unix.Stat_t
 		e.rootless = env.UID != 0 && unix.Stat(socket, &stat) == nil && int(stat.Uid) == env.UID
 		e.env = append(slices.Clip(e.env), "DOCKER_HOST=unix://"+socket, "DOCKER_CONTEXT=")
 		return nil
 	}
+	if errors.Is(err, errMute) {
+		return fault.Wrap(err, "Docker's daemon does not answer", "restart it (`sudo systemctl restart docker`), and check DOCKER_HOST")
+	}
 	if errors.Is(err, os.ErrPermission) {
 		return fault.Wrap(err, "Docker's daemon does not admit you", "use rootless Docker or Podman, or join the group that owns the socket")
 	}
 	return fault.Wrap(err, "Docker's daemon is not running", "start it (`sudo systemctl start docker`), or install podman")
+}
+
+var errMute = errors.New("no reply to a ping")
+
+// ping finds out a daemon that has hung, on which Docker's own client waits for ever.
+func ping(socket string) error {
+	conn, err := net.DialTimeout("unix", socket, pingPatience)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(pingPatience))
+	const want = "HTTP/"
+	reply := make([]byte, len(want))
+	if _, err = io.WriteString(conn, "GET /_ping HTTP/1.0\r\n\r\n"); err == nil {
+		_, err = io.ReadFull(conn, reply)
+	}
+	if err != nil || string(reply) != want {
+		return fmt.Errorf("%w on %s", errMute, socket)
+	}
+	return nil
 }
 
 // engineSockets are where engines listen. Whoever reaches one commands the host.
@@ -133,16 +157,6 @@ func engineSockets(env userenv.Env) []string {
 		sockets[i] = fsutil.Resolve(socket)
 	}
 	return sockets
-}
-
-func refuseEngineSockets(env userenv.Env, p *policy.Policy) error {
-	for _, rule := range p.Network.AllowUnixSockets {
-		if slices.Contains(engineSockets(env), fsutil.Resolve(rule.Path)) {
-			return fault.New(fmt.Sprintf("network.allowUnixSockets %q (%s) is the engine's socket, which is never mounted: it commands the host", rule.Text, rule.Origin),
-				"remove that entry")
-		}
-	}
-	return nil
 }
 
 func (e engine) runArgs(name, hostname string, t *tree) []string {
@@ -182,9 +196,31 @@ func (e engine) runArgs(name, hostname string, t *tree) []string {
 			"--image-volume=ignore", "--pids-limit=0", "--systemd=false")
 	}
 	for _, m := range t.mounts {
-		args = append(args, "--mount", m.flag())
+		if m.Device {
+			args = append(args, "--device="+m.Source+":"+m.Target+":rw")
+		} else {
+			args = append(args, "--mount", m.flag())
+		}
 	}
-	return append(args, cmp.Or(t.image, rootName(t.links)))
+	if slices.ContainsFunc(t.mounts, func(m mount) bool { return m.Device }) {
+		args = append(args, e.groupArgs()...)
+	}
+	// The guest takes no argument. This one tells it from the guests of other containers.
+	return append(args, cmp.Or(t.image, rootName(t.links)), name)
+}
+
+// groupArgs keep the user's groups, which are how most devices are opened.
+func (e engine) groupArgs() (args []string) {
+	if e.rootless && e.name == podman {
+		return []string{"--group-add=keep-groups"}
+	}
+	if !e.rootless {
+		groups, _ := os.Getgroups()
+		for _, group := range groups {
+			args = append(args, fmt.Sprint("--group-add=", group))
+		}
+	}
+	return args
 }
 
 // flag is CSV, which is how both engines read it.

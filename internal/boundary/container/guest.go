@@ -66,7 +66,7 @@ func (e expectation) check() error {
 		switch err := errors.Join(unix.Lstat(m.Target, &stat), unix.Statfs(m.Target, &system)); {
 		case err != nil:
 			return fmt.Errorf("the engine did not mount %s: %w", m.Target, err)
-		case stat.Dev != m.Dev || stat.Ino != m.Ino:
+		case stat.Rdev != m.Rdev || !m.Device && (stat.Dev != m.Dev || stat.Ino != m.Ino):
 			return fmt.Errorf("%s changed while the container started, or the engine runs on another kernel; try again", m.Target)
 		case m.ReadOnly && system.Flags&unix.ST_RDONLY == 0:
 			return fmt.Errorf("the engine left %s writable", m.Target)

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -36,4 +38,21 @@ func hostMounts() ([]string, error) {
 		}
 	}
 	return points, err
+}
+
+// findGuest returns the host's id for a container's guest, or zero. Call it before
+// any command runs, since one could take the same name.
+func findGuest(container string) int {
+	entries, _ := os.ReadDir("/proc")
+	want := guestPath + "\x00" + container + "\x00"
+	for _, entry := range slices.Backward(entries) {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		if line, _ := os.ReadFile("/proc/" + entry.Name() + "/cmdline"); string(line) == want {
+			return pid
+		}
+	}
+	return 0
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/boundary"
+	"paddock/internal/fault"
 	"paddock/internal/fsutil"
 	"paddock/internal/plan"
 )
@@ -26,8 +28,10 @@ type mount struct {
 	Source   string `json:"-"`
 	Target   string
 	ReadOnly bool
-	// Dev and Ino are those of Source when it was looked at.
-	Dev, Ino uint64
+	// Device is set for a device, of which an engine makes a node of its own.
+	Device bool
+	// Dev, Ino and Rdev are those of Source when it was looked at.
+	Dev, Ino, Rdev uint64
 }
 
 // tree is a plan's root as an engine can build it: one mount for each target, in
@@ -181,7 +185,7 @@ func (t *tree) put(m mount, hides bool) error {
 	if err != nil {
 		return err
 	}
-	m.Dev, m.Ino = stat.Dev, stat.Ino
+	m.Dev, m.Ino, m.Rdev = stat.Dev, stat.Ino, stat.Rdev
 	if name, ok := t.inScratch(m.Target); ok {
 		if _, err = t.files.Lstat(name); errors.Is(err, fs.ErrNotExist) {
 			if err = t.files.MkdirAll(path.Dir(name), 0o755); err == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR {
@@ -204,13 +208,55 @@ func (t *tree) put(m mount, hides bool) error {
 }
 
 func (t *tree) bind(step plan.Step) error {
+	if step.Device {
+		return t.device(step)
+	}
 	if err := t.put(mount{Source: step.Source, Target: step.Target, ReadOnly: step.ReadOnly}, true); err != nil {
 		return err
 	}
-	if step.ReadOnly && !slices.Contains(enginesOwn, step.Target) {
-		return t.protectBelow(step.Target)
+	if slices.Contains(enginesOwn, step.Target) {
+		return nil
+	}
+	if step.ReadOnly {
+		if err := t.protectBelow(step.Target); err != nil {
+			return err
+		}
+	}
+	return t.hideDevices(step)
+}
+
+// hideDevices covers those that the host has mounted in a shown folder, since
+// Docker cannot mount one nodev.
+func (t *tree) hideDevices(step plan.Step) error {
+	for _, point := range t.below {
+		if !fsutil.Within(point, step.Source) {
+			continue
+		}
+		if info, err := os.Lstat(point); err == nil && info.Mode()&fs.ModeDevice != 0 {
+			if err := t.cover(plan.Step{Op: plan.Hide, Target: step.Target + strings.TrimPrefix(point, step.Source)}); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
+}
+
+// device shows a device, or those in a folder. The engine makes each node as root,
+// so it is given only those that the user can open.
+func (t *tree) device(step plan.Step) error {
+	return filepath.WalkDir(step.Source, func(file string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil || entry.Type()&fs.ModeDevice == 0:
+			return err
+		case !fsutil.Within(step.Target, "/dev") || strings.Contains(file, ":"):
+			// It would make the node on the host's disk.
+			return t.put(mount{Source: file, Target: step.Target + strings.TrimPrefix(file, step.Source)}, true)
+		}
+		if err := unix.Access(file, unix.R_OK); err != nil {
+			return fault.Wrap(err, "you cannot open "+file, "join the group that owns it, or remove it from filesystem.allowDevices")
+		}
+		return t.put(mount{Source: file, Target: step.Target + strings.TrimPrefix(file, step.Source), Device: true}, true)
+	})
 }
 
 // protectBelow makes up for engines, which make only the top of a tree read-only.
