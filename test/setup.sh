@@ -147,13 +147,13 @@ for_bench() {
 
 # The rigs start engines of their own, so the packages' services must not run.
 for_engines() {
-	if has dockerd && has podman && has runc && has newuidmap; then return 0; fi
+	if has dockerd && has podman && has runc && has newuidmap && has rootlesskit; then return 0; fi
 	guard=/usr/sbin/policy-rc.d
 	if [ ! -e $guard ]; then
 		printf '#!/bin/sh\nexit 101\n' | $as_root install -m 755 /dev/stdin $guard
 		trap '$as_root rm -f $guard' EXIT
 	fi
-	debian docker.io:dockerd podman runc uidmap:newuidmap
+	debian docker.io:dockerd podman runc uidmap:newuidmap rootlesskit
 }
 
 # The guest's kernel is only unpacked: installing it would change how this machine boots.
@@ -183,6 +183,7 @@ for_rigs() {
 	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN" "$HUSKY" "$TYPESCRIPT" $E2B
 	[ -e "$tools/npm/bin/goose" ] || ln -s "$goose" "$tools/npm/bin/goose"
 	npm_packages $SERVERS
+	debian sudo passwd:useradd mount
 	debian maven:mvn libsecret-tools:secret-tool
 	debian gnupg:gpg-agent chromium 'postgresql:/usr/lib/postgresql/*/bin/postgres' rpm zstd man-db:man \
 		apparmor:apparmor_parser dbus-daemon gnome-keyring:gnome-keyring-daemon

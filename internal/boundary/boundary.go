@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 
+	"paddock/internal/account"
 	"paddock/internal/plan"
 )
 
@@ -76,6 +77,11 @@ type Far interface {
 	CatchPorts([]int) error
 	// Listening returns the TCP ports that are open on the sandbox's loopback.
 	Listening() ([]int, error)
+}
+
+// Other is an Instance whose commands run as the account that process.user names.
+type Other interface {
+	Account() account.Account
 }
 
 // Observer is an Instance that can tell which paths its commands name.

@@ -31,6 +31,7 @@ var policyFlags = [...]struct{ name, short, argument, key, usage string }{
 	{"deny-exec", "", "PROGRAM", "process.denyExec", "keep a program from being run, loaded or copied"},
 	{"allow-exec", "", "PROGRAM", "process.allowExec", "let only the listed programs run"},
 	{"allow-nested", "", "", "process.allowNested", "let programs make sandboxes of their own"},
+	{"user", "", "ACCOUNT", "process.user", "run as another account, which doctor helps to set up"},
 	{"open-links", "", "", "desktop.openLinks", "let it open http and https links in your browser"},
 	{"paste-images", "", "", "desktop.pasteImages", "let it read an image from your clipboard"},
 	{"memory", "", "SIZE", "limits.memory", "limit the memory in use, as in 4G"},

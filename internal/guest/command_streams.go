@@ -55,7 +55,7 @@ func (g *guest) openStreams(terminal *wire.Terminal, files []*os.File) (*streams
 		switch {
 		case err != nil:
 			_ = file.Close()
-		case g.ownStreams || isChannel(file, info, i):
+		case g.ownStreams || isChannel(file, info, i) && !g.closedPipe(info):
 			s.child[i] = s.lend(file)
 		case wire.IsNull(info):
 			_ = file.Close()

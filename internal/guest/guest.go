@@ -53,6 +53,9 @@ type guest struct {
 	held     []*os.File
 	// ownStreams says that commands come with files that are not the host's.
 	ownStreams bool
+	// otherUser is set once this process is another account's; lent is for its root.
+	otherUser bool
+	lent      rootfs.Lent
 }
 
 type network struct {
@@ -66,7 +69,7 @@ func Main() error {
 	if os.Getpid() != 1 {
 		return errors.New(Name + " is started by paddock, not by hand")
 	}
-	g := &guest{network: sync.OnceValues(configureNetwork)}
+	g := &guest{network: sync.OnceValues(configureNetwork), lent: rootfs.Lent{}}
 	go g.network() //nolint:errcheck // the result is kept for whoever asks
 	// Commands share this process's uid; this keeps them out of its memory and descriptors.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
@@ -104,7 +107,7 @@ func (g *guest) build(layout plan.Layout, features plan.Features) error {
 	if g.root != nil {
 		return errors.New("the sandbox is built already")
 	}
-	root, err := rootfs.New(layout)
+	root, err := g.lent.New(layout)
 	if err != nil {
 		return err
 	}

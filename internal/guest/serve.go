@@ -71,6 +71,8 @@ func (g *guest) handle(request wire.Request, given []*os.File, reply *wire.Reply
 			return nil, err
 		}
 		return nil, g.build(build.Layout, build.Features)
+	case wire.OpLend, wire.OpBecome:
+		return g.handleAccount(request)
 	case wire.OpKill:
 		g.killAll()
 		return nil, nil
@@ -101,6 +103,8 @@ func (g *guest) handleBuilt(request wire.Request, given []*os.File) ([]*os.File,
 		return nil, g.root.Withdraw(request.Path)
 	case request.Op == wire.OpOpenDir:
 		return asFiles(g.root.OpenDir(request.Path))
+	case request.Op == wire.OpCloneScratch:
+		return asFiles(g.root.CloneScratch(request.Path))
 	case request.Op == wire.OpObserve:
 		var fd int
 		var err error

@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"iter"
 	"os"
 	"strconv"
 	"strings"
@@ -83,10 +84,8 @@ func memfdSize(processes []process) (size int64) {
 	const blockSize = 512
 	seen := map[uint64]bool{}
 	for _, p := range processes {
-		descriptors := numbered(procFile(p.pid, "fd"))
-		for _, fd := range descriptors[:min(len(descriptors), maxDescriptors)] {
+		for file := range openFiles(p.pid) {
 			var st unix.Stat_t
-			file := procFile(p.pid, "fd/"+strconv.Itoa(fd))
 			if target, _ := os.Readlink(file); strings.HasPrefix(target, "/memfd:") && unix.Stat(file, &st) == nil && !seen[st.Ino] {
 				seen[st.Ino] = true
 				size += st.Blocks * blockSize
@@ -94,4 +93,38 @@ func memfdSize(processes []process) (size int64) {
 		}
 	}
 	return size
+}
+
+// openFiles yields a link in /proc for each of a process's files.
+func openFiles(pid int) iter.Seq[string] {
+	first := func(dir string) []int {
+		descriptors := numbered(procFile(pid, dir))
+		return descriptors[:min(len(descriptors), maxDescriptors)]
+	}
+	return func(yield func(string) bool) {
+		descriptors := first("fd")
+		for _, fd := range descriptors {
+			if !yield(procFile(pid, "fd/"+strconv.Itoa(fd))) {
+				return
+			}
+		}
+		if len(descriptors) > 0 {
+			return
+		}
+		// That folder is closed if the process is another account's. The owner of
+		// its user namespace may still borrow the files.
+		process, err := unix.PidfdOpen(pid, 0)
+		if err != nil {
+			return
+		}
+		defer unix.Close(process)
+		for _, fd := range first("fdinfo") {
+			if borrowed, err := unix.PidfdGetfd(process, fd, 0); err == nil {
+				more := yield("/proc/self/fd/" + strconv.Itoa(borrowed))
+				if _ = unix.Close(borrowed); !more {
+					return
+				}
+			}
+		}
+	}
 }

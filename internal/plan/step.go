@@ -1,6 +1,9 @@
 package plan
 
-import "io/fs"
+import (
+	"io/fs"
+	"path"
+)
 
 // Op is what a Step does.
 type Op uint8
@@ -61,6 +64,18 @@ type Step struct {
 	Optional bool
 	// Why names the rule behind the step, for errors.
 	Why string
+}
+
+// Sources returns the places on the host that the step shows or writes to. Upper
+// and Work lie side by side, so their folder stands for both.
+func (s Step) Sources() []string {
+	if s.Op == Overlay {
+		return []string{s.Source, path.Dir(s.Upper)}
+	}
+	if s.Op == Bind {
+		return []string{s.Source}
+	}
+	return nil
 }
 
 // Confinement is what binds the sandbox's processes besides its root.

@@ -108,7 +108,7 @@ func processKeys() shape {
 		key{"denyExec", "Programs that cannot be run, loaded or copied.", programs(func(p *Policy) *[]Setting[string] { return &p.Process.DenyExec })},
 		key{"allowExec", "If not empty, the only programs that can run.", programs(func(p *Policy) *[]Setting[string] { return &p.Process.AllowExec })},
 		key{"allowNested", "Lets programs make sandboxes of their own, at the cost of Landlock's file rules.", toggle(func(p *Policy) *Setting[bool] { return &p.Process.AllowNested })},
-		key{"user", "The account to run as. Not built: it must be empty.", text(`""`, notBuilt("process.user"))},
+		key{"user", "Another account of this machine to run as. Empty is your own.", text(`"paddock-agent"`, (*decoder).user)},
 	)
 }
 

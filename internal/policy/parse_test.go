@@ -29,7 +29,7 @@ func TestEveryKeyReachesThePolicy(t *testing.T) {
 	for _, section := range keyTable().members {
 		for _, member := range section.members {
 			key := section.name + "." + member.name
-			if key != "process.user" && !slices.ContainsFunc(p.Entries(), func(e Entry) bool { return e.Key == key }) {
+			if !slices.ContainsFunc(p.Entries(), func(e Entry) bool { return e.Key == key }) {
 				t.Errorf("%s is not in the merged policy", key)
 			}
 		}
@@ -103,7 +103,8 @@ func TestErrorsNameTheLineAndTheFix(t *testing.T) {
 		{`{"limits": {"cpus": 0}}`, "processors", "0.5"},
 		{`{"boundary": "seatbelt"}`, "not built", "native"},
 		{`{"image": "--privileged"}`, "not the name of an image", "debian:12"},
-		{`{"process": {"user": "x"}}`, "not built", "remove process.user"},
+		{`{"process": {"user": "a ALL"}}`, "not the name of an account", "paddock-agent"},
+		{`{"process": {"user": "1000"}}`, "not the name of an account", "not a number"},
 		{`{"version": 2}`, "reads version 1", "upgrade"},
 		{`{"env": ` + strings.Repeat("[", MaxDepth), "more than 64 levels", "brackets"},
 		{"{}" + strings.Repeat(" ", MaxSize), "larger than 4 MiB", "shorten"},

@@ -50,13 +50,14 @@ func (d *decoder) image(n Node) error {
 	return nil
 }
 
-func notBuilt(name string) func(*decoder, Node) error {
-	return func(_ *decoder, n Node) error {
-		if n.Text == "" {
-			return nil
-		}
-		return fault.New("this feature is not built yet", fmt.Sprintf("remove %s, or leave it empty", name))
+func (d *decoder) user(n Node) error {
+	// The name goes into a rule of sudo's and a file's name, where more would mean something.
+	const first, rest, longest = "abcdefghijklmnopqrstuvwxyz_", "0123456789-", 32
+	if name := n.Text; name != "" && (len(name) > longest || !strings.Contains(first, name[:1]) || strings.Trim(name, first+rest) != "") {
+		return fault.New(fmt.Sprintf("%.80q is not the name of an account", name), `write one such as "paddock-agent": up to 32 of a-z, 0-9, _ and -, not a number`)
 	}
+	d.Rules.Process.User = at(d, n, n.Text)
+	return nil
 }
 
 func (d *decoder) path(n Node, use effect, list *[]PathRule) error {

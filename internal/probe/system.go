@@ -53,6 +53,9 @@ func (h *Host) accounts(user userenv.Env) (steps []plan.Step) {
 		if h.Node(fields[5]).Path != user.Home && !strings.ContainsAny(user.Home, ":\n") {
 			fields[5] = user.Home
 		}
+		if shell := path.Base(fields[6]); shell == "nologin" || shell == "false" {
+			fields[6] = "/bin/sh"
+		}
 		return fields
 	})
 	replace("/etc/group", user.GID, func(fields []string) []string {

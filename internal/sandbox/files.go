@@ -81,7 +81,7 @@ func (s *Sandbox) draftPlan() (*plan.Plan, error) {
 	p, host := s.Policy(), probe.NewHost()
 	facts := s.newFacts(host, p)
 	extras := s.extras
-	extras.Steps, extras.Env = slices.Concat(host.SystemFiles(s.Env), extras.Steps), map[string]string{}
+	extras.Steps, extras.Env = slices.Concat(host.SystemFiles(s.userInside()), extras.Steps), map[string]string{}
 	var git *gitconfig.Settings
 	global := filepath.Join(s.Env.Home, ".gitconfig")
 	if !s.Bare {

@@ -14,6 +14,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		s.findProject,
 		s.loadPolicy,
 		s.checkBoundary,
+		s.prepareAccount,
 		s.claimName,
 		s.openLog,
 		// An earlier crash is cleared up before its leavings can pass for the user's.
@@ -23,6 +24,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		s.prepareStage,
 		s.prepareNetwork,
 		s.makePlan,
+		s.refuseEngines,
 		s.prepareCopies,
 		s.build,
 		s.startCopies,

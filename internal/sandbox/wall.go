@@ -114,7 +114,7 @@ func (s *Sandbox) checkBoundary() (err error) {
 			s.notef("in the %s boundary, %s", s.wall.Name, lack.Effect)
 		}
 	}
-	if s.instance != nil && s.wall.Name == begun {
+	if s.instance != nil && s.wall.Name == begun && s.Policy().Process.User.Value == "" {
 		return nil
 	}
 	if s.instance != nil {

@@ -24,6 +24,12 @@ const (
 	OpHold
 	// OpObserve is answered with the listener of observe.Install.
 	OpObserve
+	// OpLend has the guest keep the host's mounts at Path for the build, and is
+	// answered with them. OpBecome then makes it the account with UID and GID.
+	OpLend
+	OpBecome
+	// OpCloneScratch is answered with a new mount of the scratch space at Path.
+	OpCloneScratch
 )
 
 // Request is one message to the guest.
@@ -31,7 +37,8 @@ type Request struct {
 	Op      Op
 	Network string
 	// Path is also the address of an OpListen.
-	Path string
+	Path     string
+	UID, GID int
 }
 
 // Reply is the guest's answer. Its text is hostile.

@@ -13,7 +13,9 @@ func TestALiveGrantWorksOrSaysWhyNot(t *testing.T) {
 	m.World.HTTP("api.test:8080", rig.Text("hello"))
 	m.Paddock("start", "--name", "box").OK()
 	defer m.Paddock("stop", "box")
-	fetch := func(host string) rig.Result { return m.Paddock("exec", "box", "--", "curl", "-sS", "http://"+host+":8080") }
+	fetch := func(host string) rig.Result {
+		return m.Paddock("exec", "box", "--", "curl", "-sS", "http://"+host+":8080")
+	}
 
 	address := m.World.Address("api.test")
 	if granted := m.Paddock("allow", address); rig.Has(boundary.Addresses) {

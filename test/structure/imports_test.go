@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"boundary", "link", "gateway", "stage", "guard", "control", "watch", "claudebox", "hosting", "bridge", "hermes"},
 	{
 		"guest", "plan", "probe", "toolchain", "gitconfig", "caches", "limits", "secret", "standin", "journal",
-		"config", "registry", "cloud", "mcp", "agentstate", "terminal", "secretref", "catrust", "learn", "observe", "provenance",
+		"config", "registry", "cloud", "mcp", "agentstate", "terminal", "secretref", "catrust", "learn", "observe", "account", "provenance",
 	},
 	{"profile"},
 	{"policy", "wire", "netns", "gitrepo", "keyfile", "sshbroker"},

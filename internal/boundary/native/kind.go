@@ -10,7 +10,11 @@ func Kind() boundary.Kind {
 		Name:  "native",
 		Lacks: []boundary.Lack{{Ability: boundary.Image, Effect: "it shows the host's system folders, and no image"}},
 		New: func(r boundary.Request) (boundary.Boundary, error) {
-			return Boundary{MaxLandlockABI: r.MaxLandlockABI}, nil
+			b := Boundary{MaxLandlockABI: r.MaxLandlockABI}
+			if r.Policy != nil {
+				b.User = r.Policy.Process.User.Value
+			}
+			return b, nil
 		},
 	}
 }

@@ -5,6 +5,7 @@ package native
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"runtime"
 	"slices"
 
@@ -21,6 +22,11 @@ func needsHost(step plan.Step) bool { return step.Op == plan.Bind || step.Op == 
 // Mount has the guest take the steps that it can. It cannot see the host, so a
 // step with a source there is built by the mounter, with the steps below it.
 func (in *instance) Mount(steps []plan.Step) error {
+	return in.mount(steps, func(plan.Step, *os.File) error { return nil })
+}
+
+// mount calls adapt with each tree of the mounter's, before that is attached.
+func (in *instance) mount(steps []plan.Step, adapt func(plan.Step, *os.File) error) error {
 	for len(steps) > 0 {
 		first, count := steps[0], 1
 		var err error
@@ -28,7 +34,7 @@ func (in *instance) Mount(steps []plan.Step) error {
 			for count < len(steps) && fsutil.Within(steps[count].Target, first.Target) {
 				count++
 			}
-			err = in.attach(steps[:count])
+			err = in.attach(steps[:count], adapt)
 		} else {
 			for count < len(steps) && !needsHost(steps[count]) {
 				count++
@@ -43,11 +49,11 @@ func (in *instance) Mount(steps []plan.Step) error {
 	return nil
 }
 
-func (in *instance) attach(steps []plan.Step) error {
+func (in *instance) attach(steps []plan.Step, adapt func(plan.Step, *os.File) error) error {
 	// The mounter is killed if the thread that started it ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	process, channel, err := spawn(guest.MounterName, unix.CLONE_NEWUSER|unix.CLONE_NEWNS)
+	process, channel, err := spawn(guest.MounterName, unix.CLONE_NEWUSER|unix.CLONE_NEWNS, true)
 	if err != nil {
 		return err
 	}
@@ -64,6 +70,9 @@ func (in *instance) attach(steps []plan.Step) error {
 		return err
 	}
 	defer tree.Close()
+	if err := adapt(steps[0], tree); err != nil {
+		return err
+	}
 	if err := in.do(wire.Request{Op: wire.OpAttach, Path: steps[0].Target}, tree); err != nil {
 		return err
 	}

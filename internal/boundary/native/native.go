@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"paddock/internal/account"
 	"paddock/internal/boundary"
 	"paddock/internal/guest"
 	"paddock/internal/guest/confine"
@@ -25,6 +26,8 @@ import (
 type Boundary struct {
 	// MaxLandlockABI, unless negative, makes a kernel pass for an older one.
 	MaxLandlockABI int
+	// User, if set, names the account that the sandbox runs as.
+	User string
 }
 
 // Features implements boundary.Boundary.
@@ -59,22 +62,33 @@ func (b Boundary) Launch() (boundary.Instance, error) {
 	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return nil, tooOld(err)
 	}
+	var helper *account.Helper
+	if b.User != "" {
+		var err error
+		if helper, err = account.Start(b.User); err != nil {
+			return nil, err
+		}
+	}
 	in := &instance{features: b.Features(), started: make(chan struct{}), done: make(chan struct{})}
 	go func() {
 		defer close(in.done)
 		// The kernel kills the guest when the thread that started it ends.
 		runtime.LockOSThread()
-		in.process, in.channel, in.failure = spawn(guest.Name, sandboxNamespaces)
+		in.process, in.channel, in.failure = spawn(guest.Name, sandboxNamespaces, helper == nil)
 		close(in.started)
 		if in.failure == nil {
 			_, _ = in.process.Wait() // the channel tells how it went
 		}
 	}()
+	if helper != nil {
+		return otherInstance{in, helper}, nil
+	}
 	return in, nil
 }
 
 // spawn starts this binary under another name, in new namespaces, as the same user.
-func spawn(name string, namespaces uintptr) (*os.Process, *wire.Conn, error) {
+// Unless its ids are mapped, it may change them to those that are mapped later.
+func spawn(name string, namespaces uintptr, mapped bool) (*os.Process, *wire.Conn, error) {
 	ours, theirs, err := wire.Pair()
 	if err != nil {
 		return nil, nil, err
@@ -84,22 +98,21 @@ func spawn(name string, namespaces uintptr) (*os.Process, *wire.Conn, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	uid, gid := os.Geteuid(), os.Getegid()
+	// With no controlling terminal, /dev/tty inside is not the user's.
+	attributes := &syscall.SysProcAttr{Cloneflags: namespaces, AmbientCaps: capabilities, Setsid: true, Pdeathsig: syscall.SIGKILL}
+	if uid, gid := os.Geteuid(), os.Getegid(); mapped {
+		attributes.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
+		attributes.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
+	} else {
+		attributes.AmbientCaps = append([]uintptr{unix.CAP_SETUID, unix.CAP_SETGID}, capabilities...)
+	}
 	process, err := os.StartProcess("/proc/self/exe", []string{name}, &os.ProcAttr{
 		Dir: "/",
 		// Nothing of the user's environment enters. Few threads start faster.
 		Env: []string{"GOMAXPROCS=2"},
 		// The runtime opens /dev/null in place of the three that are missing.
 		Files: []*os.File{nil, nil, nil, theirs},
-		Sys: &syscall.SysProcAttr{
-			Cloneflags:  namespaces,
-			UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
-			GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
-			AmbientCaps: capabilities,
-			// With no controlling terminal, /dev/tty inside is not the user's.
-			Setsid:    true,
-			Pdeathsig: syscall.SIGKILL,
-		},
+		Sys:   attributes,
 	})
 	if err != nil {
 		_ = channel.Close()

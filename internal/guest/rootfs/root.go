@@ -26,6 +26,7 @@ type Root struct {
 	// made has the mount points and their folders that were made here.
 	made  map[string]bool
 	stock *stock
+	lent  Lent
 	// nested is set where commands may make mount namespaces of their own.
 	nested bool
 }
@@ -38,8 +39,12 @@ type backDoor struct {
 
 // New lays a new root over the old one, and applies the steps to it. Until Enter,
 // paths still lead into the old root, where the sources are.
-func New(layout plan.Layout) (*Root, error) {
-	r := &Root{scratch: map[uint64]*backDoor{}, made: map[string]bool{}, nested: layout.Confinement.Nested}
+func New(layout plan.Layout) (*Root, error) { return Lent(nil).New(layout) }
+
+// New is like the function, but takes the sources that it has from l.
+func (l Lent) New(layout plan.Layout) (*Root, error) {
+	defer l.drop()
+	r := &Root{lent: l, scratch: map[uint64]*backDoor{}, made: map[string]bool{}, nested: layout.Confinement.Nested}
 	// A slave still follows the host, as an automounted source needs.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return nil, &wire.PhaseError{Phase: wire.PhaseFirstMount, Err: fmt.Errorf("mount: %w", err)}

@@ -18,11 +18,11 @@ import (
 func (r *Root) apply(step plan.Step) error {
 	switch step.Op {
 	case plan.Bind:
-		return r.mount(step, cloneSource)
+		return r.mount(step, r.bindSource)
 	case plan.Scratch:
 		return r.mount(step, r.newScratch)
 	case plan.Overlay:
-		if err := r.mount(step, newOverlay); !step.Optional {
+		if err := r.mount(step, r.overlaySource); !step.Optional {
 			return inPhase(wire.PhaseOverlay, err)
 		}
 		return nil
@@ -207,14 +207,14 @@ func (r *Root) dev(step plan.Step) error {
 	})
 }
 
-func newOverlay(step plan.Step) (int, error) {
+func newOverlay(step plan.Step, open func(dir string) (int, error)) (int, error) {
 	// Named by descriptor, a folder may have commas and colons in its name.
 	options := []string{"userxattr", ""}
 	if step.Optional {
 		options = append(options, "volatile", "")
 	}
 	for key, dir := range map[string]string{"lowerdir": step.Source, "upperdir": step.Upper, "workdir": step.Work} {
-		fd, err := openSource(dir)
+		fd, err := open(dir)
 		if err != nil {
 			return -1, err
 		}
