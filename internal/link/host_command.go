@@ -39,6 +39,8 @@ type farCommand struct {
 	client *wire.Conn
 	// terminal is nil unless the command has one.
 	terminal *yamux.Stream
+	// announce is set until a start has been reported, if that was asked for.
+	announce bool
 	// flushed counts the outputs that have yet to reach their mark.
 	flushed sync.WaitGroup
 	// lost is why some output could not be written.
@@ -54,6 +56,7 @@ func (c *farCommand) run() {
 	if err != nil {
 		return
 	}
+	c.announce = request.Command.Announce
 	reported := c.host.commands.add()
 	defer reported()
 	finish := sync.OnceFunc(func() {
@@ -210,7 +213,7 @@ func (c *farCommand) passReports(control *yamux.Stream) (wire.Report, bool) {
 		case wire.Stopped:
 			_ = c.client.Send(wire.Report{State: wire.Stopped})
 		case wire.Started:
-			if c.terminal == nil || c.startTerminal() != nil {
+			if c.start(unsafeReport.PID) != nil {
 				return wire.Report{}, false
 			}
 		default:
@@ -219,8 +222,15 @@ func (c *farCommand) passReports(control *yamux.Stream) (wire.Report, bool) {
 	}
 }
 
-// startTerminal gives the client a socket of packets in place of a master.
-func (c *farCommand) startTerminal() error {
+// start tells the client, once and if it asked, that the command has started. For
+// a terminal it gets a socket of packets in place of a master.
+func (c *farCommand) start(pid int) error {
+	announce := c.announce
+	if c.announce = false; c.terminal == nil && announce {
+		return c.client.Send(wire.Report{State: wire.Started, PID: pid})
+	} else if c.terminal == nil {
+		return errors.New("a start was reported unasked")
+	}
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return err
@@ -238,7 +248,7 @@ func (c *farCommand) startTerminal() error {
 			}
 		}
 	}()
-	return c.client.Send(wire.Report{State: wire.Started, Far: true}, theirs)
+	return c.client.Send(wire.Report{State: wire.Started, Far: true, PID: pid}, theirs)
 }
 
 // passOrders returns when the client hangs up, and hangs the command up too.

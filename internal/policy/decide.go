@@ -40,6 +40,9 @@ func (p *Policy) decideHost(host string, port int) (decision Decision, inFull bo
 	if decision, ok := p.vetoed(host, netip.Addr{}); ok {
 		return decision, false
 	}
+	if decision, ok := p.narrowed(func(q *Policy) Decision { return q.DecideHost(host, port) }); ok {
+		return decision, false
+	}
 	if rule, ok := p.listing(host, port, c); ok {
 		return allowedBy(rule), !rule.Wildcard
 	}
@@ -84,6 +87,9 @@ func (p *Policy) DecideAddress(unsafeHost string, port int, addr netip.Addr) Dec
 		return decision
 	}
 	if decision, ok := p.vetoed(host, addr); ok {
+		return decision
+	}
+	if decision, ok := p.narrowed(func(q *Policy) Decision { return q.DecideAddress(host, port, addr) }); ok {
 		return decision
 	}
 	if _, listed := p.listing(resolved, port, c); listed || c == public || (c == private && inFull) {

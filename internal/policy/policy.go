@@ -170,6 +170,7 @@ type Policy struct {
 
 	allowed, denied hostIndex
 	veto            Veto
+	narrower        *Policy
 }
 
 // Decision is an answer with its reason. The same value feeds the refusal, the

@@ -9,7 +9,7 @@ import (
 // HasRules reports whether requests to this host must pass DecideRequest. Such
 // a host may be sent nothing but HTTP.
 func (p *Policy) HasRules(unsafeHost string, port int) bool {
-	return len(p.Network.Rules) > 0 && len(p.rulesFor(unsafeHost, port)) > 0
+	return len(p.Network.Rules) > 0 && len(p.rulesFor(unsafeHost, port)) > 0 || p.narrower != nil && p.narrower.HasRules(unsafeHost, port)
 }
 
 func (p *Policy) rulesFor(unsafeHost string, port int) []RequestRule {
@@ -35,6 +35,9 @@ func (p *Policy) DecideRequest(unsafeHost string, port int, method, rawTarget st
 	decision := p.DecideHost(unsafeHost, port)
 	if !decision.Allow && !decision.Ask {
 		return decision
+	}
+	if refusal, ok := p.narrowed(func(q *Policy) Decision { return q.DecideRequest(unsafeHost, port, method, rawTarget) }); ok {
+		return refusal
 	}
 	decision = Decision{Allow: true, Rule: decision.Rule, Origin: decision.Origin}
 	rules := p.rulesFor(unsafeHost, port)

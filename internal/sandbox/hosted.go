@@ -44,8 +44,17 @@ type HostedOptions struct {
 	Roots  func() *x509.CertPool
 	// Headers is as in intercept.Config.
 	Headers func(host string) map[string]string
+	// Secrets are a client's, beside the policy's. They allow no host.
+	Secrets []intercept.Secret
 	// Stderr is where paddock speaks.
 	Stderr io.Writer
+}
+
+// SharedHostError refuses a client's secret for a host that has one of the policy's.
+type SharedHostError struct{ Secret string }
+
+func (e SharedHostError) Error() string {
+	return fmt.Sprintf("the secret %.80q is for a host that the template has a secret for; leave it out, or use another template", e.Secret)
 }
 
 // Hosted is a sandbox with no project, name or log on the host, and nothing of
@@ -79,6 +88,17 @@ func (h *Hosted) prepareSecrets() error {
 	if _, err := s.resolveSecrets(h.options.Roots); err != nil {
 		return err
 	}
+	for _, theirs := range h.options.Secrets {
+		for _, ours := range s.secrets.all {
+			// In a response, a chosen value could overlap the start of ours and leave the rest uncleaned.
+			if slices.ContainsFunc(theirs.Hosts, func(host policy.HostRule) bool {
+				host.Port = 0
+				return slices.ContainsFunc(ours.Hosts, host.Overlaps)
+			}) {
+				return SharedHostError{theirs.Name}
+			}
+		}
+	}
 	authority, err := intercept.NewAuthority()
 	if err != nil {
 		return fault.Wrap(err, "cannot make the sandbox's CA", "check the system's clock")
@@ -88,7 +108,8 @@ func (h *Hosted) prepareSecrets() error {
 	maps.Copy(s.extras.Env, vars)
 	s.yieldToExtras(vars)
 	s.interceptor = intercept.New(intercept.Config{
-		Authority: authority, Roots: h.options.Roots, Secrets: s.secrets.all, Policy: s.Policy, Record: s.record,
+		Authority: authority, Roots: h.options.Roots, Secrets: slices.Concat(s.secrets.all, h.options.Secrets),
+		Policy: s.Policy, Record: s.record,
 		Notify: func(unsafeText string) { s.notef("%s", unsafeText) }, Headers: h.options.Headers,
 	})
 	return nil
@@ -159,10 +180,10 @@ func (h *Hosted) StandIn(name, host string) (string, bool) {
 	return "", false
 }
 
-// Restrict narrows the policy's network by veto, in place of any earlier one, and
-// cuts the connections that are no longer allowed. Calls must not overlap.
-func (h *Hosted) Restrict(veto policy.Veto) {
-	h.s.current.Store(h.s.Policy().WithVeto(veto))
+// Restrict puts a narrower form of the policy in force, in place of any earlier one,
+// and cuts the connections that are no longer allowed. Calls must not overlap.
+func (h *Hosted) Restrict(narrow func(*policy.Policy) *policy.Policy) {
+	h.s.current.Store(narrow(h.s.Policy()))
 	h.s.network.gateway.Recheck()
 }
 

@@ -110,6 +110,7 @@ type createRequest struct {
 	AutoPause         bool
 	AutoPauseMemory   *bool
 	AutoResume        struct{ Enabled bool }
+	Secrets           []clientSecret
 	// Secure is always so.
 	Secure bool
 }
@@ -148,7 +149,11 @@ func (c call) post() error {
 	if record.End, err = c.endAfter(c.team, record, timeout); err != nil {
 		return err
 	}
-	id, err := c.create(c.team, record)
+	secrets, err := secretsOf(request.Secrets)
+	if err != nil {
+		return err
+	}
+	id, err := c.create(c.team, &sandbox{record: record, secrets: secrets})
 	if err != nil {
 		return err
 	}

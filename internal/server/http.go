@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	walled "paddock/internal/sandbox"
 	"paddock/internal/server/driver"
 	"paddock/internal/server/files"
 )
@@ -75,6 +76,9 @@ func (s *Server) explain(err error) *failure {
 	}
 	if text, ok := errors.AsType[driver.InvalidError](err); ok {
 		return &failure{invalid, string(text)}
+	}
+	if shared, ok := errors.AsType[walled.SharedHostError](err); ok {
+		return &failure{invalid, shared.Error()}
 	}
 	s.Log.Error("failure", "error", err)
 	return &failure{internal, "the server could not do that; its log says why"}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"paddock/internal/gateway/intercept"
 	"paddock/internal/server/driver"
 	"paddock/internal/server/store"
 )
@@ -32,6 +33,8 @@ type sandbox struct {
 	run       *run
 	stopTimer func() bool
 	history   history
+	// secrets are the client's, which a restart forgets.
+	secrets []intercept.Secret
 }
 
 // run is a sandbox's processes, from one start to their end.
@@ -128,8 +131,8 @@ func (s *Server) withinQuota(t team, isNew bool) error {
 }
 
 // create returns the id of the new sandbox, or of the one that an earlier try made.
-func (s *Server) create(t team, record store.Sandbox) (string, error) {
-	b := &sandbox{record: record}
+func (s *Server) create(t team, b *sandbox) (string, error) {
+	record := b.record
 	b.turn.Lock()
 	defer b.turn.Unlock()
 	s.mu.Lock()
@@ -214,6 +217,7 @@ func (s *Server) boot(b *sandbox) error {
 	if err != nil {
 		return err
 	}
+	egress.Secrets = b.secrets
 	box, err := s.Driver.Start(driver.Spec{ID: b.record.ID, Template: b.record.Template, Egress: egress})
 	if err != nil {
 		return err

@@ -5,22 +5,73 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
+	"paddock/internal/gateway/intercept"
 	"paddock/internal/policy"
 	"paddock/internal/server/driver"
 	"paddock/internal/server/store"
 )
 
-// maxRules bounds the work of deciding one connection.
-const maxRules = 1000
+const (
+	// maxRules and maxPolicy bound the work of deciding one connection.
+	maxRules, maxPolicy = 1000, 10_000
+	maxSecrets          = 100
+	// leastStandIn keeps a stand-in from being found in a header by chance.
+	leastStandIn = 8
+)
+
+// clientSecret is paddockd's own addition to a request to create. It is never stored.
+type clientSecret struct {
+	Name, Value, StandIn string
+	Hosts                []string
+	// Seconds, unless zero, is how long it may be used.
+	Seconds uint32
+	Dummy   bool
+}
+
+func secretsOf(given []clientSecret) (all []intercept.Secret, err error) {
+	size := 0
+	for _, each := range given {
+		size += len(each.Name) + len(each.Value) + len(each.StandIn) + len(strings.Join(each.Hosts, ","))
+		switch {
+		case len(given) > maxSecrets || size > maxSettings:
+			return nil, refuse(tooLarge, "there may be %d secrets, of %d KiB in all", maxSecrets, maxSettings>>10)
+		case each.Value == "" || len(each.StandIn) < leastStandIn || len(each.Hosts) == 0 || !httpguts.ValidHeaderFieldValue(each.Value):
+			return nil, refuse(invalid, "the secret %q needs hosts, a value that fits in a header, and a stand-in of %d bytes or more", clip(each.Name), leastStandIn)
+		}
+		secret := intercept.Secret{Name: each.Name, Value: each.Value, StandIn: each.StandIn, Dummy: each.Dummy, Rule: "the client's secrets"}
+		if each.Seconds > 0 {
+			secret.Until = time.Now().Add(time.Duration(each.Seconds) * time.Second)
+		}
+		for _, text := range each.Hosts {
+			host, err := policy.ParseHost(text, policy.Origin{})
+			if err != nil {
+				return nil, refuse(invalid, "the secret %q cannot be pinned to %q", clip(each.Name), clip(text))
+			}
+			secret.Hosts = append(secret.Hosts, host)
+		}
+		all = append(all, secret)
+	}
+	return all, nil
+}
 
 // egressOf checks a client's rules.
 func egressOf(record store.Sandbox) (egress driver.Egress, err error) {
 	network := record.Network
 	if len(network.AllowOut)+len(network.DenyOut)+len(network.Rules) > maxRules {
 		return egress, refuse(invalid, "there are more than %d network rules", maxRules)
+	}
+	if own := network.Policy; own != nil {
+		if own.Size() > maxPolicy {
+			return egress, refuse(invalid, "network.policy has more than %d entries", maxPolicy)
+		}
+		if egress.Policy, err = own.Policy(); err != nil {
+			return egress, refuse(invalid, "%s", clip(err.Error()))
+		}
 	}
 	if isFalse(record.Internet) {
 		egress.Deny = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0)}

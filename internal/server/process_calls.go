@@ -166,9 +166,14 @@ func (v *visit) signal() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	signal, ok := map[string]syscall.Signal{"SIGNAL_SIGKILL": syscall.SIGKILL, "SIGNAL_SIGTERM": syscall.SIGTERM}[request.Signal]
+	signal, ok := map[string]syscall.Signal{
+		"SIGNAL_SIGKILL": syscall.SIGKILL, "SIGNAL_SIGTERM": syscall.SIGTERM,
+		// E2B has only those two.
+		"SIGNAL_SIGINT": syscall.SIGINT, "SIGNAL_SIGHUP": syscall.SIGHUP, "SIGNAL_SIGQUIT": syscall.SIGQUIT,
+		"SIGNAL_SIGUSR1": syscall.SIGUSR1, "SIGNAL_SIGUSR2": syscall.SIGUSR2, "SIGNAL_SIGALRM": syscall.SIGALRM,
+	}[request.Signal]
 	if !ok {
-		return nil, refuse(invalid, "the signal must be SIGNAL_SIGKILL or SIGNAL_SIGTERM")
+		return nil, refuse(invalid, "the signal %q is not supported by paddockd; send SIGNAL_SIGKILL or SIGNAL_SIGTERM", clip(request.Signal))
 	}
 	if p.Signal(signal) == nil && signal == syscall.SIGKILL {
 		// So that a listing made next does not have it. Its children may hold its output open.

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"paddock/internal/gateway/intercept"
 	"paddock/internal/policy"
 )
 
@@ -16,6 +17,15 @@ type Egress struct {
 	Deny  []netip.Prefix
 	// Headers has, for each host, those to set on its requests.
 	Headers map[string]map[string]string
+	// Policy, if set, is the client's own, which must allow a host or a request too.
+	Policy *policy.Policy
+	// Secrets are the client's own. They are fixed at the start, and allow no host.
+	Secrets []intercept.Secret
+}
+
+// Narrow returns the operator's policy with all of the client's rules in force.
+func (e Egress) Narrow(operator *policy.Policy) *policy.Policy {
+	return operator.WithVeto(e.Veto).NarrowedBy(e.Policy)
 }
 
 // DeniesAll reports whether Deny has a range of every address. Clients write

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"paddock/internal/policy"
 	"paddock/internal/sandbox"
 	"paddock/internal/server/driver"
 	"paddock/internal/wire"
@@ -47,7 +48,7 @@ func (b *box) SetEgress(egress driver.Egress) error {
 	}
 	b.egress = egress
 	b.headers.Store(&all)
-	b.Restrict(egress.Veto)
+	b.Restrict(egress.Narrow)
 	return nil
 }
 
@@ -81,10 +82,12 @@ func (b *box) Freeze() (thaw func(), err error) {
 		holder.Close()
 		return nil, err
 	}
-	b.Restrict(func(string, netip.Addr) string { return "the sandbox is paused" })
+	b.Restrict(func(p *policy.Policy) *policy.Policy {
+		return p.WithVeto(func(string, netip.Addr) string { return "the sandbox is paused" })
+	})
 	return func() {
 		defer holder.Close()
-		b.Restrict(b.egress.Veto)
+		b.Restrict(b.egress.Narrow)
 		// These fail only if the sandbox has ended, which its context tells.
 		_ = holder.channel.Send(wire.Order{Verb: wire.Thaw})
 		_ = holder.Signal(syscall.SIGKILL)

@@ -96,7 +96,8 @@ func (d *Driver) Start(spec driver.Spec) (driver.Box, error) {
 	var err error
 	b.Hosted, err = sandbox.StartHosted(sandbox.HostedOptions{
 		Name: spec.ID, Operator: d.config.Operator, Policy: template, Own: d.ownSteps(b.dir), Hidden: d.config.Hidden,
-		Trust: d.trust, Roots: d.roots, Headers: b.headersFor, Stderr: remarks{d.config.Log.With("sandbox", spec.ID)},
+		Trust: d.trust, Roots: d.roots, Headers: b.headersFor, Secrets: spec.Egress.Secrets,
+		Stderr: remarks{d.config.Log.With("sandbox", spec.ID)},
 		Vars: map[string]string{
 			"HOME": driver.Home, "PWD": driver.Home, "USER": driver.User, "LOGNAME": driver.User, "SHELL": "/bin/bash", "LANG": "C.UTF-8",
 			"PATH": "/usr/local/bin:/usr/bin:/bin", "E2B_SANDBOX": "true", "E2B_SANDBOX_ID": spec.ID, "E2B_TEMPLATE_ID": spec.Template,

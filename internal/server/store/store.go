@@ -16,6 +16,7 @@ import (
 	_ "modernc.org/sqlite" // the driver, in pure Go
 
 	"paddock/internal/fault"
+	"paddock/internal/policy"
 )
 
 const version = 1
@@ -104,6 +105,8 @@ type Network struct {
 	Rules              map[string][]Rule `json:"rules,omitempty"`
 	AllowPublicTraffic *bool             `json:"allowPublicTraffic,omitempty"`
 	MaskRequestHost    string            `json:"maskRequestHost,omitempty"`
+	// Policy is paddockd's own field. It is fixed when the sandbox is created.
+	Policy *policy.Portable `json:"policy,omitempty"`
 }
 
 // Rule changes the requests to one host.
