@@ -6,7 +6,7 @@ GO     ?= go
 COMMIT ?= $(shell git rev-parse --short=12 HEAD 2>/dev/null)
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 TOOLS   = $(shell test/setup.sh where)
-LDFLAGS = -s -w -X paddock/internal/cli.commit=$(COMMIT)
+LDFLAGS = -s -w -X paddock/internal/release.commit=$(COMMIT)
 
 # End-to-end tests mostly wait, so more run at once than there are cores.
 TEST = PADDOCK_BINARY='$(CURDIR)/bin/paddock' $(GO) test -trimpath -parallel 4 $(TESTFLAGS)

@@ -58,6 +58,7 @@ func manual(cmd *cobra.Command) string {
 			add(".TP\n.BR %s (1)\n%s", pageName(sub), sub.Short)
 		}
 	}
+	cmd.InheritedFlags() // this adds them to its own
 	if cmd.HasAvailableFlags() {
 		add(".SH OPTIONS")
 	}

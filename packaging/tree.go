@@ -26,6 +26,9 @@ var copied = map[string]string{
 	"packaging/apparmor/paddock": "share/paddock/apparmor",
 }
 
+// otherPrograms get manuals too.
+var otherPrograms []func() *cobra.Command
+
 // writeShared writes all that is the same on every architecture.
 func writeShared(tree string) error {
 	// Modes in a package must not depend on who built it.
@@ -35,6 +38,11 @@ func writeShared(tree string) error {
 	root := cli.Root()
 	if err := errors.Join(err, addCopies(files), addCompletions(files, root), addManuals(files, root)); err != nil {
 		return err
+	}
+	for _, other := range otherPrograms {
+		if err := addManuals(files, other()); err != nil {
+			return err
+		}
 	}
 	for name, content := range files {
 		target := filepath.Join(tree, name)

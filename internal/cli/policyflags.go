@@ -12,7 +12,7 @@ import (
 
 // policyFlags mirror keys of a policy. A flag with no argument is a switch.
 var policyFlags = [...]struct{ name, short, argument, key, usage string }{
-	{"boundary", "", "BOUNDARY", "boundary", "what enforces the policy: native, landlock, container, gvisor or vm"},
+	{"boundary", "", "BOUNDARY", "boundary", "what enforces the policy: native, landlock, container, gvisor, vm or remote"},
 	{"image", "", "IMAGE", "image", "use an OCI image as the root, in a container or under gVisor"},
 	{"allow-host", "", "HOST", "network.allowedDomains", "allow a name, *.name, address or range, with or without :port"},
 	{"deny-host", "", "HOST", "network.deniedDomains", "refuse a host, whatever allows it"},

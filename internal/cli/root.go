@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"paddock/internal/fault"
+	"paddock/internal/release"
 	"paddock/internal/userenv"
 )
 
@@ -61,7 +62,7 @@ func Root() *cobra.Command {
 		Short:         "Run AI coding agents inside a boundary",
 		Long:          "Paddock bounds what a command can read, write, run and reach, and which credentials it holds.",
 		Example:       "  cd project && paddock run claude",
-		Version:       version(),
+		Version:       release.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -12,6 +12,7 @@ import (
 	"paddock/internal/fault"
 	"paddock/internal/guard"
 	"paddock/internal/profile"
+	"paddock/internal/remote"
 	"paddock/internal/sandbox"
 	"paddock/internal/stage"
 	"paddock/internal/userenv"
@@ -72,7 +73,14 @@ func (c stageCall) open(suits func(stage.Summary) bool) (*stage.Stage, error) {
 	if err := guard.Recover(guard.Options{Env: c.env, AgentFiles: profile.ProjectFiles(), Report: report}); err != nil {
 		return nil, err
 	}
-	stages, err := stage.List(c.env, sandbox.ProjectOf(c.env))
+	project := sandbox.ProjectOf(c.env)
+	// Undo is about what has been applied, which has all come back.
+	if c.cmd.Name() != "undo" {
+		if err := remote.Collect(c.cmd.Context(), c.env, project, c.name, remote.Voice{Notef: c.say, Warnf: c.say}); err != nil {
+			return nil, err
+		}
+	}
+	stages, err := stage.List(c.env, project)
 	if slices.ContainsFunc(stages, func(m stage.Summary) bool { return m.RolledBack }) {
 		c.say("%s", stage.RolledBackNotice)
 	}

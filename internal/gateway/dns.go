@@ -42,7 +42,7 @@ func (g *Gateway) ServeDNS(conn *net.UDPConn) {
 			// When all places are taken, queries wait in the socket's bounded buffer.
 			g.queries <- struct{}{}
 			query := slices.Clone(buf[:n])
-			g.running.Go(func() {
+			g.spawn(func() {
 				defer func() { <-g.queries }()
 				if reply := g.reply(g.closing, query, maxDatagram); reply != nil {
 					_, _ = conn.WriteToUDPAddrPort(reply, from)

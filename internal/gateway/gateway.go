@@ -18,6 +18,7 @@ import (
 	"syscall"
 	"time"
 
+	"paddock/internal/fault"
 	"paddock/internal/netns"
 	"paddock/internal/policy"
 )
@@ -42,6 +43,8 @@ type Config struct {
 	Getenv func(name string) string
 	// Interceptor may be nil.
 	Interceptor Interceptor
+	// Panicked is as in fault.Contain, for all that reads what the sandbox sends.
+	Panicked func(*fault.Panic)
 }
 
 // Event is a decision about a lookup or a connection.
@@ -190,10 +193,17 @@ func (g *Gateway) run(socket socket, loop func()) {
 		_ = socket.Close()
 		return
 	}
-	g.running.Go(func() {
+	g.spawn(func() {
 		defer socket.Close()
 		defer context.AfterFunc(g.closing, func() { _ = socket.SetDeadline(time.Now()) })()
 		loop()
+	})
+}
+
+func (g *Gateway) spawn(work func()) {
+	g.running.Go(func() {
+		defer fault.Contain(g.config.Panicked)
+		work()
 	})
 }
 
@@ -228,7 +238,7 @@ func (g *Gateway) accept(from net.Listener, handle func(net.Conn)) {
 				}})
 				reset(client)
 			default:
-				g.running.Go(func() {
+				g.spawn(func() {
 					defer func() { <-g.slots }()
 					defer client.Close()
 					defer context.AfterFunc(g.ctx, func() { _ = client.Close() })()

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"paddock/internal/fault"
 )
 
 const (
@@ -38,6 +40,7 @@ func (g *Gateway) relay(ctx context.Context, client, server net.Conn, send func(
 	sending.Go(func() {
 		// Once all is sent, a sandbox that has ended need not wait for the server.
 		defer func() { stopWaiting = context.AfterFunc(g.closing, func() { _ = server.Close() }) }()
+		defer fault.Contain(g.config.Panicked)
 		switch err := send(); {
 		case err == nil:
 			closeWrite(server)

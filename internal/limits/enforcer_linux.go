@@ -4,6 +4,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"paddock/internal/fault"
 )
 
 const (
@@ -32,7 +34,9 @@ type Enforcer struct {
 // limit at most once. RLIMIT_NPROC is the caller's to set.
 func Start(limits Limits, target Target, report func(Breach)) (*Enforcer, error) {
 	e := &Enforcer{limits: limits, target: target, report: report, tree: newTree(target.PID), reported: map[string]bool{}, stop: make(chan struct{})}
-	e.group = joinCgroup(ownCgroup(), limits, target.PID)
+	if !target.Begun {
+		e.group = joinCgroup(ownCgroup(), limits, target.PID)
+	}
 	if limits.CPUs > 0 {
 		if err := e.startCPU(); err != nil {
 			e.Close()
@@ -41,6 +45,7 @@ func Start(limits Limits, target Target, report func(Breach)) (*Enforcer, error)
 	}
 	if limits.Memory > 0 || limits.PIDs > 0 {
 		e.running.Go(func() {
+			defer fault.Contain(target.Panicked)
 			for wait := quickest; e.sleep(wait); {
 				began := time.Now()
 				// Looking at thousands of processes must not take a whole processor.
@@ -85,11 +90,11 @@ func (e *Enforcer) Check() time.Duration {
 			}
 		}
 		// RLIMIT_NPROC does not bind root.
-		exempt := os.Getuid() == 0 && !e.group.has("pids")
+		exempt := e.target.Begun || os.Getuid() == 0 && !e.group.has("pids")
 		if tasks > limit || (tasks == limit && !exempt) {
 			e.breach(Breach{Key: "pids", Used: int64(tasks), Fatal: exempt})
 		}
-		if exempt {
+		if exempt && !e.target.Begun {
 			wait = quickest
 		}
 	}

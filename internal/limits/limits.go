@@ -5,7 +5,11 @@
 // limit can be overshot by what fits between two looks.
 package limits
 
-import "os"
+import (
+	"os"
+
+	"paddock/internal/fault"
+)
 
 // Limits are the bounds; zero is none.
 type Limits struct {
@@ -21,6 +25,11 @@ type Target struct {
 	PID int
 	// Scratch are its file systems in memory. They become the Enforcer's.
 	Scratch []*os.File
+	// Begun says that PID has children already, which a cgroup would miss, and that
+	// nothing inside refuses a fork. So measuring holds each limit, by ending the sandbox.
+	Begun bool
+	// Panicked is as in fault.Contain. The limits are then no longer held.
+	Panicked func(*fault.Panic)
 }
 
 // Breach is a limit that was reached.

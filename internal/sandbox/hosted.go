@@ -46,6 +46,8 @@ type HostedOptions struct {
 	Headers func(host string) map[string]string
 	// Secrets are a client's, beside the policy's. They allow no host.
 	Secrets []intercept.Secret
+	// Panicked, if set, hears of a bug that ends the sandbox.
+	Panicked func(*fault.Panic)
 	// Stderr is where paddock speaks.
 	Stderr io.Writer
 }
@@ -62,6 +64,8 @@ func (e SharedHostError) Error() string {
 type Hosted struct {
 	s       *Sandbox
 	options HostedOptions
+	// measured is set if the boundary has no limits of its own.
+	measured bool
 }
 
 // StartHosted builds a sandbox and leaves it ready for commands. The caller must Close it.
@@ -70,8 +74,9 @@ func StartHosted(options HostedOptions) (*Hosted, error) {
 	s.Project, s.Env.Dir = noProject, noProject
 	s.current.Store(options.Policy)
 	s.layers.loaded = &config.Loaded{Policy: options.Policy}
-	h := &Hosted{s, options}
-	err := s.do(s.launch, s.checkBoundary, h.prepareSecrets, s.prepareNetwork, h.makePlan, s.build, s.startNetwork, s.startLimits)
+	h := &Hosted{s: s, options: options}
+	s.panicked = h.Panicked
+	err := h.start()
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -80,6 +85,25 @@ func StartHosted(options HostedOptions) (*Hosted, error) {
 		s.end(errors.New("the sandbox's first process ended"))
 	}()
 	return h, nil
+}
+
+func (h *Hosted) start() (err error) {
+	defer fault.Contain(func(p *fault.Panic) {
+		h.Panicked(p)
+		err = p
+	})
+	s := h.s
+	return s.do(h.launch, h.prepareSecrets, s.prepareNetwork, h.makePlan, s.build, s.startNetwork, h.startLimits)
+}
+
+// Panicked ends the sandbox for a bug in one of its parts, and leaves the server running.
+func (h *Hosted) Panicked(p *fault.Panic) {
+	if h.options.Panicked != nil {
+		h.options.Panicked(p)
+	}
+	if h.s.end(p); h.s.instance != nil {
+		_ = h.s.instance.Kill() // Close kills again, and reports
+	}
 }
 
 // prepareSecrets always makes a CA, since a host may be given headers at any time.
@@ -141,6 +165,9 @@ func (h *Hosted) makePlan() error {
 	s.plan, s.extras = &plan.Plan{Layout: made.Layout, Env: made.Env}, plan.Extras{}
 	s.plan.Hostname = s.Name
 	s.plan.Steps, err = withOwn(made.Steps, h.options.Own, s.Env.Home)
+	if s.wall.Name == "container" {
+		fitToContainer(&s.plan.Layout)
+	}
 	return err
 }
 

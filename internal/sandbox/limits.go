@@ -45,7 +45,7 @@ func (s *Sandbox) startLimits() error {
 	if bounds == (limits.Limits{}) {
 		return nil
 	}
-	target := limits.Target{PID: s.instance.PID()}
+	target := limits.Target{PID: s.instance.PID(), Panicked: s.panicked}
 	for _, step := range s.plan.Steps {
 		if bounds.Memory > 0 && (step.Op == plan.Scratch || step.Op == plan.Dev) {
 			dir, err := s.instance.OpenDir(step.Target)
@@ -55,6 +55,10 @@ func (s *Sandbox) startLimits() error {
 			target.Scratch = append(target.Scratch, dir)
 		}
 	}
+	return s.holdTo(bounds, target)
+}
+
+func (s *Sandbox) holdTo(bounds limits.Limits, target limits.Target) error {
 	enforcer, err := limits.Start(bounds, target, s.breached)
 	if err != nil {
 		return fault.Wrap(err, "cannot enforce "+s.describeLimit("cpus"), "give a whole number, or run under `systemd-run --user --scope -p Delegate=yes`")

@@ -50,7 +50,7 @@ func (s *Sandbox) startNetwork() error {
 		return err
 	}
 	g := gateway.New(gateway.Config{
-		Policy: s.Policy, Report: s.reportNetwork, Ask: s.ask, Getenv: s.Env.Get, Interceptor: s.interceptor,
+		Policy: s.Policy, Report: s.reportNetwork, Ask: s.ask, Getenv: s.Env.Get, Interceptor: s.interceptor, Panicked: s.panicked,
 	})
 	s.network.gateway = g
 	stopHearing := sockets.HearKnocks(s.explainKnock)

@@ -10,6 +10,7 @@ import (
 
 	"paddock/internal/fault"
 	"paddock/internal/journal"
+	"paddock/internal/remote"
 	"paddock/internal/terminal"
 )
 
@@ -24,6 +25,8 @@ func Run(ctx context.Context, options Options) (int, error) {
 	switch {
 	case signal != 0:
 		result = terminal.Signalled(signal)
+	case errors.Is(err, remote.ErrRunOnly):
+		result, err = runRemote(ctx, options)
 	case err == nil:
 		result, err = s.run()
 		err = errors.Join(err, s.Close())

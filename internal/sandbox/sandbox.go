@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"paddock/internal/boundary"
+	"paddock/internal/fault"
 	"paddock/internal/gateway"
 	"paddock/internal/plan"
 	"paddock/internal/policy"
@@ -54,6 +55,8 @@ type Sandbox struct {
 	instance boundary.Instance
 	// interceptor is nil unless a host has a secret or a rule.
 	interceptor gateway.Interceptor
+	// panicked is nil unless the process has other sandboxes to keep up.
+	panicked func(*fault.Panic)
 
 	voice   voice
 	log     logPart

@@ -49,6 +49,7 @@ func (s *Server) routes() *http.ServeMux {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			team, err := s.authenticate(r)
 			if err == nil {
+				accountOf(w).team = team.name
 				err = handle(call{s, w, r, team})
 			}
 			if err != nil {

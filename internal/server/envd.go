@@ -68,9 +68,14 @@ func (s *Server) enter(w http.ResponseWriter, r *http.Request, id string, admit 
 	} else if err != nil {
 		return err
 	}
+	accountOf(w).team = v.record.Team
+	places := v.run.requests
+	if _, port := addressed(r); port != envdPort {
+		places = v.run.visitors
+	}
 	select {
-	case v.run.requests <- struct{}{}:
-		defer func() { <-v.run.requests }()
+	case places <- struct{}{}:
+		defer func() { <-places }()
 	default:
 		return refuse(exhausted, "the sandbox has %d requests in progress already", maxRequests)
 	}

@@ -31,6 +31,7 @@ func (s *Server) serveExposed(w http.ResponseWriter, r *http.Request, id string,
 		return nil
 	})
 	if err != nil {
+		w.Header().Set("Connection", "close") // or the answer would wait for the body
 		s.fail(w, err)
 	}
 }

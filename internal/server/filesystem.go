@@ -57,6 +57,10 @@ func (h *helper) reply() (json.RawMessage, error) {
 		var part []byte
 		part, err = h.out.ReadSlice('\n')
 		line = append(line, part...)
+		// It is held as a line, as a result and as an answer.
+		if full := accountOf(h.v.w).hold(3 * len(line)); full != nil {
+			return nil, full
+		}
 	}
 	var reply files.Reply
 	switch {
@@ -124,17 +128,19 @@ func (v *visit) watch() (any, error) {
 	defer h.finish()
 	events, failed := make(chan json.RawMessage), make(chan error, 1)
 	go func() {
-		for {
-			event, err := h.reply()
-			if err != nil {
-				failed <- err
-				return
+		defer accountOf(v.w).hold(0) //nolint:errcheck // this may outlast the request
+		failed <- v.safely(v.record.ID, func() error {
+			for {
+				event, err := h.reply()
+				if err != nil {
+					return err
+				}
+				select {
+				case events <- event:
+				case <-v.ctx.Done():
+				}
 			}
-			select {
-			case events <- event:
-			case <-v.ctx.Done():
-			}
-		}
+		})
 	}()
 	keepalive := v.keepalive()
 	defer keepalive.Stop()

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	walled "paddock/internal/sandbox"
 	"paddock/internal/server/driver"
 	"paddock/internal/server/files"
 )
@@ -77,9 +76,6 @@ func (s *Server) explain(err error) *failure {
 	if text, ok := errors.AsType[driver.InvalidError](err); ok {
 		return &failure{invalid, string(text)}
 	}
-	if shared, ok := errors.AsType[walled.SharedHostError](err); ok {
-		return &failure{invalid, shared.Error()}
-	}
 	s.Log.Error("failure", "error", err)
 	return &failure{internal, "the server could not do that; its log says why"}
 }
@@ -97,25 +93,33 @@ func (s *Server) fail(w http.ResponseWriter, err error) {
 type object = map[string]any
 
 func respond(w http.ResponseWriter, status int, body any) {
+	data, _ := json.Marshal(body) // maps of plain values
+	if err := accountOf(w).hold(len(data)); err != nil {
+		status = http.StatusTooManyRequests
+		data, _ = json.Marshal(object{"code": status, "message": err.Error()})
+	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // the client has gone
+	_, _ = w.Write(append(data, '\n')) // the client has gone
 }
 
 // response notes the status, and gives up on a client that does not read.
 type response struct {
 	http.ResponseWriter
-	status int
+	status  int
+	begun   bool
+	account account
 }
 
 func (w *response) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w *response) WriteHeader(status int) {
-	w.status = status
+	w.status, w.begun = status, true
 	w.ResponseWriter.WriteHeader(status)
 }
 
 func (w *response) Write(p []byte) (int, error) {
+	w.begun = true
 	defer w.patiently()()
 	return w.ResponseWriter.Write(p)
 }
@@ -155,10 +159,10 @@ func readJSON(w http.ResponseWriter, r *http.Request, into any) error {
 	if r.ContentLength > maxMessage {
 		return oversized
 	}
-	data, err := io.ReadAll(io.LimitReader(patientBody{w, r}, maxMessage+1))
+	data, err := readHeld(w, patientBody{w, r}, maxMessage+1)
 	switch {
 	case err != nil:
-		return refuse(invalid, "the body was cut short: %v", err)
+		return err
 	case len(data) > maxMessage:
 		return oversized
 	case len(data) == 0:

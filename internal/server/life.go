@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"paddock/internal/fault"
 	"paddock/internal/gateway/intercept"
 	"paddock/internal/server/driver"
 	"paddock/internal/server/store"
@@ -45,8 +46,9 @@ type run struct {
 	thaw  func()
 	awake context.Context
 	sleep context.CancelFunc
-	// requests has a value for each in progress.
-	requests chan struct{}
+	// requests has a value for each in progress. Those to its ports, which anyone
+	// may make, count apart, so that they cannot shut its owner out.
+	requests, visitors chan struct{}
 }
 
 func missing(id string) error { return refuse(notFound, "the sandbox %q was not found", clip(id)) }
@@ -92,21 +94,25 @@ func (s *Server) records(keep func(*store.Sandbox) bool) (found []store.Sandbox)
 
 // with runs f in a sandbox's turn, if admit says that the caller may know of it.
 func (s *Server) with(id string, admit func(*store.Sandbox) error, f func(*sandbox) error) error {
+	var record store.Sandbox
 	s.mu.Lock()
-	b, err := s.sandboxes[id], missing(id)
+	b := s.sandboxes[id]
 	if b != nil {
-		err = admit(&b.record)
+		record = b.record
 	}
 	s.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	b.turn.Lock()
-	defer b.turn.Unlock()
-	if b.gone {
+	if b == nil {
 		return missing(id)
 	}
-	return f(b)
+	if err := admit(&record); err != nil {
+		return err
+	}
+	return s.inTurn(b, func() error {
+		if b.gone {
+			return missing(id)
+		}
+		return f(b)
+	})
 }
 
 // withinQuota is asked, under the lock, before a sandbox begins to run.
@@ -192,16 +198,18 @@ func (b *sandbox) disarm() {
 func (s *Server) expire(b *sandbox) {
 	b.turn.Lock()
 	defer b.turn.Unlock()
-	var err error
-	switch {
-	case b.gone || b.record.Paused:
-	case s.Clock.Now().Before(b.record.End):
-		s.wakeAt(b, b.record.End)
-	case b.record.AutoPause:
-		err = s.pause(b, !b.record.FilesOnly)
-	default:
-		err = s.destroy(b, "timeout")
-	}
+	err := s.safely(b.record.ID, func() error {
+		switch {
+		case b.gone || b.record.Paused:
+		case s.Clock.Now().Before(b.record.End):
+			s.wakeAt(b, b.record.End)
+		case b.record.AutoPause:
+			return s.pause(b, !b.record.FilesOnly)
+		default:
+			return s.destroy(b, "timeout")
+		}
+		return nil
+	})
 	if s.logFailure(b.record.ID, err); err != nil && !b.gone {
 		s.wakeAt(b, s.Clock.Now().Add(retryAfter))
 	}
@@ -218,11 +226,14 @@ func (s *Server) boot(b *sandbox) error {
 		return err
 	}
 	egress.Secrets = b.secrets
-	box, err := s.Driver.Start(driver.Spec{ID: b.record.ID, Template: b.record.Template, Egress: egress})
-	if err != nil {
+	id, r := b.record.ID, &run{requests: make(chan struct{}, maxRequests), visitors: make(chan struct{}, maxRequests)}
+	spec := driver.Spec{ID: id, Template: b.record.Template, Egress: egress, Panicked: func(p *fault.Panic) { s.logPanic(id, p) }}
+	if err := s.safely(id, func() (err error) {
+		r.Box, err = s.Driver.Start(spec)
+		return err
+	}); err != nil {
 		return err
 	}
-	r := &run{Box: box, requests: make(chan struct{}, maxRequests)}
 	r.awake, r.sleep = context.WithCancel(context.Background())
 	b.run = r
 	go s.attend(b, r)
@@ -239,13 +250,14 @@ func (s *Server) attend(b *sandbox, r *run) {
 		case <-r.Context().Done():
 			ended = true
 		}
-		b.turn.Lock()
-		if b.run == r && ended {
-			s.halt(b)
-		} else if b.run == r {
-			s.sample(b)
-		}
-		b.turn.Unlock()
+		_ = s.inTurn(b, func() error { // a panic is logged
+			if b.run == r && ended {
+				s.halt(b)
+			} else if b.run == r {
+				s.sample(b)
+			}
+			return nil
+		})
 	}
 }
 
@@ -263,10 +275,12 @@ func (s *Server) halt(b *sandbox) {
 	} else {
 		r.sleep()
 	}
-	s.logFailure(b.record.ID, r.Close())
-	if r.thaw != nil {
-		r.thaw() // it holds descriptors
-	}
+	s.logFailure(b.record.ID, s.safely(b.record.ID, func() error {
+		if r.thaw != nil {
+			defer r.thaw() // it holds descriptors
+		}
+		return r.Close()
+	}))
 }
 
 func (s *Server) pause(b *sandbox, keepProcesses bool) (err error) {
@@ -278,7 +292,10 @@ func (s *Server) pause(b *sandbox, keepProcesses bool) (err error) {
 	s.Log.Info("paused", "sandbox", record.ID)
 	if b.run != nil && keepProcesses {
 		b.run.sleep()
-		if b.run.thaw, err = b.run.Freeze(); err == nil {
+		if err = s.safely(record.ID, func() (err error) {
+			b.run.thaw, err = b.run.Freeze()
+			return err
+		}); err == nil {
 			return nil
 		}
 		s.logFailure(record.ID, err)
@@ -348,7 +365,7 @@ func (s *Server) destroy(b *sandbox, reason string) error {
 	b.gone = true
 	b.disarm()
 	s.halt(b)
-	s.logFailure(id, s.Driver.Remove(id))
+	s.logFailure(id, s.safely(id, func() error { return s.Driver.Remove(id) }))
 	s.mu.Lock()
 	delete(s.sandboxes, id)
 	s.mu.Unlock()

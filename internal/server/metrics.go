@@ -14,7 +14,7 @@ import (
 type metrics struct {
 	registry        *prometheus.Registry
 	requests, ended *prometheus.CounterVec
-	halted          prometheus.Counter
+	halted, panics  prometheus.Counter
 	creation        prometheus.Histogram
 }
 
@@ -28,9 +28,10 @@ func newMetrics(s *Server) *metrics {
 		halted: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "paddockd_sandboxes_halted_total", Help: "Times that a limit or a fault ended a sandbox's processes.",
 		}),
+		panics:   prometheus.NewCounter(prometheus.CounterOpts{Name: "paddockd_panics_total", Help: "Bugs that were caught; the log has their stacks."}),
 		creation: prometheus.NewHistogram(prometheus.HistogramOpts{Name: "paddockd_create_seconds", Help: "Time to create a sandbox."}),
 	}
-	m.registry.MustRegister(m.requests, m.ended, m.halted, m.creation,
+	m.registry.MustRegister(m.requests, m.ended, m.halted, m.panics, m.creation,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	for state, paused := range map[string]bool{"running": false, "paused": true} {
 		options := prometheus.GaugeOpts{Name: "paddockd_sandboxes", Help: "Sandboxes that exist.", ConstLabels: prometheus.Labels{"state": state}}

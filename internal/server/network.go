@@ -1,6 +1,7 @@
 package server
 
 import (
+	"encoding/json"
 	"errors"
 	"net/http"
 	"net/netip"
@@ -64,6 +65,10 @@ func egressOf(record store.Sandbox) (egress driver.Egress, err error) {
 	network := record.Network
 	if len(network.AllowOut)+len(network.DenyOut)+len(network.Rules) > maxRules {
 		return egress, refuse(invalid, "there are more than %d network rules", maxRules)
+	}
+	// They stay in memory, and are part of every listing.
+	if data, _ := json.Marshal(network); len(data) > 2*maxSettings {
+		return egress, refuse(tooLarge, "the network settings are larger than %d KiB", 2*maxSettings>>10)
 	}
 	if own := network.Policy; own != nil {
 		if own.Size() > maxPolicy {

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"paddock/internal/fault"
 	"paddock/internal/server/driver"
 )
 
@@ -94,20 +95,22 @@ func (p *process) pump(name string, output io.Reader) {
 }
 
 // supervise passes a process's output on, and ends it after limit unless that is zero.
-func (t *processTable) supervise(p *process, limit time.Duration) {
+func (t *processTable) supervise(p *process, limit time.Duration, safely func(func())) {
 	if limit > 0 {
 		defer time.AfterFunc(limit, func() { _ = p.Signal(syscall.SIGKILL) }).Stop()
 	}
 	var pumps sync.WaitGroup
+	outputs := map[string]io.Reader{"stdout": p.Stdout, "stderr": p.Stderr}
 	if p.terminal {
-		pumps.Go(func() { p.pump("pty", p.Stdout) })
-	} else {
-		pumps.Go(func() { p.pump("stdout", p.Stdout) })
-		pumps.Go(func() { p.pump("stderr", p.Stderr) })
+		outputs = map[string]io.Reader{"pty": p.Stdout}
 	}
-	p.end = ending(p.Wait())
+	for name, output := range outputs {
+		pumps.Go(func() { safely(func() { p.pump(name, output) }) })
+	}
+	p.end = ending(0, errors.New("a fault in the server"))
+	safely(func() { p.end = ending(p.Wait()) })
 	pumps.Wait()
-	p.Close()
+	safely(p.Close)
 	t.mu.Lock()
 	t.all = slices.DeleteFunc(t.all, func(other *process) bool { return other == p })
 	t.mu.Unlock()
@@ -169,7 +172,15 @@ func (v *visit) start() (any, error) {
 	table.mu.Lock()
 	table.all = append(table.all, p)
 	table.mu.Unlock()
-	go table.supervise(p, v.timeLimit())
+	server, id := v.Server, v.record.ID
+	go table.supervise(p, v.timeLimit(), func(work func()) {
+		defer fault.Contain(func(caught *fault.Panic) {
+			server.logPanic(id, caught)
+			// It must not be left waiting for a reader that has gone.
+			_ = server.safely(id, func() error { return p.Signal(syscall.SIGKILL) })
+		})
+		work()
+	})
 	return nil, v.follow(p, events)
 }
 

@@ -170,7 +170,7 @@ func (v *visit) signal() (any, error) {
 		"SIGNAL_SIGKILL": syscall.SIGKILL, "SIGNAL_SIGTERM": syscall.SIGTERM,
 		// E2B has only those two.
 		"SIGNAL_SIGINT": syscall.SIGINT, "SIGNAL_SIGHUP": syscall.SIGHUP, "SIGNAL_SIGQUIT": syscall.SIGQUIT,
-		"SIGNAL_SIGUSR1": syscall.SIGUSR1, "SIGNAL_SIGUSR2": syscall.SIGUSR2, "SIGNAL_SIGALRM": syscall.SIGALRM,
+		"SIGNAL_SIGUSR1": syscall.SIGUSR1, "SIGNAL_SIGUSR2": syscall.SIGUSR2, "SIGNAL_SIGALRM": syscall.SIGALRM, "SIGNAL_SIGPIPE": syscall.SIGPIPE,
 	}[request.Signal]
 	if !ok {
 		return nil, refuse(invalid, "the signal %q is not supported by paddockd; send SIGNAL_SIGKILL or SIGNAL_SIGTERM", clip(request.Signal))

@@ -132,8 +132,10 @@ func (v *visit) receive(into any) error {
 	case head[0] != 0:
 		return refuse(unsupported, "a frame with flags, such as a compressed one, is not supported by paddockd")
 	}
-	data, _ := io.ReadAll(io.LimitReader(body, size))
-	if int64(len(data)) < size {
+	data, err := readHeld(v.w, body, int(size))
+	if err != nil {
+		return err
+	} else if int64(len(data)) < size {
 		return refuse(invalid, "a frame was cut short")
 	}
 	return decode(data, into)

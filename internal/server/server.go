@@ -51,6 +51,7 @@ type Server struct {
 	templates map[string]driver.Resources
 	control   *http.ServeMux
 	metrics   *metrics
+	budgets   budgets
 
 	mu        sync.Mutex
 	sandboxes map[string]*sandbox
@@ -60,6 +61,7 @@ type Server struct {
 // New takes up the sandboxes that an earlier server left.
 func New(config Config) (*Server, error) {
 	s := &Server{Config: config, templates: config.Driver.Templates(), sandboxes: map[string]*sandbox{}}
+	s.budgets.used = map[string]int{}
 	s.metrics, s.control = newMetrics(s), s.routes()
 	return s, s.recover()
 }
@@ -67,9 +69,23 @@ func New(config Config) (*Server, error) {
 // ServeHTTP sends a request to its plane, and logs it without its query, which
 // may hold a signature.
 func (s *Server) ServeHTTP(plain http.ResponseWriter, r *http.Request) {
-	began, w := time.Now(), &response{ResponseWriter: plain, status: http.StatusOK}
+	began, w := time.Now(), &response{ResponseWriter: plain, status: http.StatusOK, account: account{budgets: &s.budgets}}
 	plane := "control"
 	id, port := addressed(r)
+	control := http.NewResponseController(plain)
+	if r.ContentLength != 0 && (port == envdPort || id == "") {
+		// Before a refusal is sent, the body is waited for. Reading it moves this on.
+		_ = control.SetReadDeadline(began.Add(2 * patience))
+	}
+	defer func() {
+		_ = w.account.hold(0) // letting go always works
+		// Nor is there an endless wait for the last bytes to be taken.
+		_ = control.SetWriteDeadline(time.Now().Add(patience))
+		s.metrics.count(plane, w.status)
+		s.Log.Info("request", "plane", plane, "method", clip(r.Method), "path", clip(r.URL.Path), "sandbox", clip(id),
+			"status", w.status, "ms", time.Since(began).Milliseconds(), "client", r.RemoteAddr)
+	}()
+	defer s.answerPanic(w, id)
 	switch {
 	case port != envdPort && id != "":
 		plane = "port"
@@ -80,9 +96,6 @@ func (s *Server) ServeHTTP(plain http.ResponseWriter, r *http.Request) {
 	default:
 		s.control.ServeHTTP(w, r)
 	}
-	s.metrics.count(plane, w.status)
-	s.Log.Info("request", "plane", plane, "method", r.Method, "path", clip(r.URL.Path), "sandbox", clip(id),
-		"status", w.status, "ms", time.Since(began).Milliseconds(), "client", r.RemoteAddr)
 }
 
 func clip(unsafeText string) string { return unsafeText[:min(len(unsafeText), 200)] }

@@ -79,7 +79,7 @@ func TestPackages(t *testing.T) {
 			m := bareMachine(t)
 			file := m.Outside("ls " + filepath.Join(dist, format.pattern)).OK().Out()
 			m.Outside(strings.Replace(format.unpack, "%s", file, 1)).OK()
-			m.In(format.prefix + "/share").Outside(`test -x ../bin/paddock && test -x ../bin/paddockd && ls man/man1/paddock.1.gz man/man1/paddock-policy-check.1.gz \
+			m.In(format.prefix + "/share").Outside(`test -x ../bin/paddock && test -x ../bin/paddockd && ls man/man1/paddock.1.gz man/man1/paddockd-serve.1.gz man/man1/paddock-policy-check.1.gz \
 				bash-completion/completions/paddock zsh/*/_paddock fish/vendor_completions.d/paddock.fish doc/paddock/LICENSE \
 				&& grep userns paddock/apparmor/paddock && grep allowedDomains paddock/policy.schema.json`).OK()
 			wantStatic(t, m.Path(format.prefix+"/bin/paddock"), format.machine)

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -32,16 +31,6 @@ func TestUnmodifiedSDK(t *testing.T) {
 				Exec("node", "--test-reporter=tap", "sdk.cjs").OK().Prints("# pass 10\n")
 		})
 	}
-}
-
-func metric(t *testing.T, s *served.Server, name string) float64 {
-	t.Helper()
-	found := regexp.MustCompile(`(?m)^` + name + ` (.*)$`).FindStringSubmatch(s.API("GET", "/metrics", "").Body)
-	if found == nil {
-		t.Fatalf("there is no metric %s", name)
-	}
-	value, _ := strconv.ParseFloat(found[1], 64)
-	return value
 }
 
 func TestAThousandRoundsLeaveNothing(t *testing.T) {

@@ -22,14 +22,14 @@ var layers = [][]string{
 	{"cli", "server"},
 	{"audit", "desktop", "srt", "mockmodel"},
 	{"sandbox"},
-	{"boundary", "link", "gateway", "stage", "guard", "control", "watch", "claudebox", "hosting", "bridge", "hermes"},
+	{"boundary", "link", "gateway", "stage", "guard", "control", "watch", "claudebox", "hosting", "bridge", "hermes", "remote"},
 	{
 		"guest", "plan", "probe", "toolchain", "gitconfig", "caches", "limits", "secret", "standin", "journal",
 		"config", "registry", "cloud", "mcp", "agentstate", "terminal", "secretref", "catrust", "learn", "observe", "account", "provenance",
 	},
 	{"profile"},
 	{"policy", "wire", "netns", "gitrepo", "keyfile", "sshbroker"},
-	{"fault", "fsutil", "kernel", "userenv"},
+	{"fault", "release", "fsutil", "kernel", "userenv"},
 }
 
 // forbidden gives the reason why paddock must not link each of these. Every

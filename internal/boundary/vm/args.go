@@ -50,6 +50,10 @@ func (p parts) qemuArgs(image, initramfs string) []string {
 		// Each processor and each gigabyte lengthens an emulated boot.
 		accel, cpu, cpus, megabytes = "tcg", p.board.emulatedCPU, 1, min(megabytes, 2<<10)
 	}
+	// Only a server lets this limit through, and measures the rest from outside.
+	if p.Policy != nil && p.Policy.Limits.Memory.Value > 0 {
+		megabytes = max(int(p.Policy.Limits.Memory.Value>>20), 256)
+	}
 	size := strconv.Itoa(megabytes) + "M"
 	return []string{
 		p.qemu.Path, "-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot",

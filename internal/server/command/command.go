@@ -2,6 +2,7 @@
 package command
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,8 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"paddock/internal/boundary/container"
+	"paddock/internal/boundary/gvisor"
+	"paddock/internal/boundary/vm"
 	"paddock/internal/fault"
 	"paddock/internal/guest"
+	"paddock/internal/release"
 	"paddock/internal/server/files"
 	"paddock/internal/userenv"
 )
@@ -21,14 +26,24 @@ func Main(args []string) int {
 	switch filepath.Base(args[0]) {
 	case guest.Name:
 		err = guest.Main()
+	case container.GuestName:
+		err = container.Guest()
+	case container.KeeperName:
+		err = container.Keeper(args[1:])
+	case gvisor.GuestName:
+		err = gvisor.Guest()
+	case vm.GuestName:
+		err = vm.Guest()
+	case vm.KeeperName:
+		err = vm.Keep(args[1:])
 	case files.Name:
 		err = files.Main(args[1:])
 	default:
-		root := newRoot()
+		root := Root()
 		root.SetArgs(args[1:])
 		err = root.Execute()
 	}
-	if err != nil {
+	if _, silent := errors.AsType[fault.Exit](err); err != nil && !silent {
 		for line := range strings.SplitSeq(err.Error(), "\n") {
 			fmt.Fprintln(os.Stderr, "paddockd:", fault.Escape(line))
 		}
@@ -39,9 +54,13 @@ func Main(args []string) int {
 	return fault.Code(err)
 }
 
-func newRoot() *cobra.Command {
+// Root returns the tree of commands.
+func Root() *cobra.Command {
 	root := &cobra.Command{
-		Use: "paddockd", Short: "Serve sandboxes through E2B's API", Example: "  paddockd serve",
+		Use: "paddockd", Short: "Serve sandboxes through E2B's API", Version: release.Version(),
+		Long: "Paddockd serves sandboxes to programs that use E2B's SDK, and to `paddock run --boundary remote`.\n" +
+			"It runs as an ordinary user, and keeps keys and sandboxes in one folder.",
+		Example:       "  paddockd serve\n  paddockd key add blue --max-running 20",
 		SilenceErrors: true, SilenceUsage: true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {

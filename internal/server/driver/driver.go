@@ -8,6 +8,8 @@ import (
 	"net"
 	"syscall"
 	"time"
+
+	"paddock/internal/fault"
 )
 
 const (
@@ -41,6 +43,8 @@ type Resources struct {
 type Spec struct {
 	ID, Template string
 	Egress       Egress
+	// Panicked, if set, hears of a bug that has ended the sandbox's processes.
+	Panicked func(*fault.Panic)
 }
 
 // Usage is what a sandbox has used: processor time so far, and bytes now.

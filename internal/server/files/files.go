@@ -18,6 +18,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/remote/parcel"
 )
 
 // Name is what the binary is called when it is started for this.
@@ -45,13 +47,18 @@ type Reply struct {
 // CodeNoSpace is the one code that is not Connect's.
 const CodeNoSpace = "no_space"
 
+var errByHand = errors.New(Name + " is started by paddockd, or by a paddock of its age, and not by hand")
+
 type object = map[string]any
 
 // Main does the operation in args.
 func Main(args []string) error {
+	if len(args) > 2 && args[0] == parcel.Protocol {
+		return project(args[1], args[2:])
+	}
 	var request Request
 	if len(args) != 1 || json.Unmarshal([]byte(args[0]), &request) != nil {
-		return errors.New(Name + " is started by paddockd, not by hand")
+		return errByHand
 	}
 	if err := request.do(); err != nil {
 		return json.NewEncoder(os.Stdout).Encode(Reply{Code: codeOf(err), Message: err.Error()})

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/fault"
 )
 
 const (
@@ -22,12 +25,14 @@ var errTooDeep = fmt.Errorf("folders are nested more than %d deep", maxDepth)
 // watchDisk ends the sandbox's processes when its files grow beyond the limit.
 // One that starts above the limit may still run, so that it can delete some.
 func (b *box) watchDisk() {
+	measured := sync.OnceFunc(func() { close(b.measured) })
+	defer measured()
+	defer fault.Contain(b.Panicked)
 	for allowed := int64(-1); ; {
 		began := time.Now()
 		used, err := treeSize(unix.AT_FDCWD, b.dir, 0)
-		if b.disk.Store(used); allowed < 0 {
-			close(b.measured)
-		}
+		b.disk.Store(used)
+		measured()
 		if errors.Is(err, errTooDeep) || allowed >= 0 && used > allowed {
 			cause := fmt.Errorf("the disk limit of %d MiB was reached, with %d MiB in use", b.diskLimit>>20, used>>20)
 			_ = b.End(errors.Join(cause, err)) // Close kills again, and reports

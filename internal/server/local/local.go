@@ -1,5 +1,5 @@
 // Package local is the driver that keeps sandboxes on the server's own machine,
-// in the native boundary. The server supervises them all, so their processes
+// in the boundary that each template names. The server supervises them all, so their processes
 // end with it; their files stay.
 package local
 
@@ -102,8 +102,11 @@ func (d *Driver) Start(spec driver.Spec) (driver.Box, error) {
 			"HOME": driver.Home, "PWD": driver.Home, "USER": driver.User, "LOGNAME": driver.User, "SHELL": "/bin/bash", "LANG": "C.UTF-8",
 			"PATH": "/usr/local/bin:/usr/bin:/bin", "E2B_SANDBOX": "true", "E2B_SANDBOX_ID": spec.ID, "E2B_TEMPLATE_ID": spec.Template,
 		},
+		Panicked: spec.Panicked,
 	})
-	if err != nil {
+	if shared, ok := errors.AsType[sandbox.SharedHostError](err); ok {
+		return nil, driver.InvalidError(shared.Error())
+	} else if err != nil {
 		return nil, err
 	}
 	b.watching.Go(b.watchDisk)

@@ -25,6 +25,8 @@ type process struct {
 	channel *wire.Conn
 	// files are this side's ends of the streams, or the terminal's master.
 	files []*os.File
+	// far is set if the master is a socket of packets.
+	far bool
 }
 
 func (b *box) Run(command driver.Command) (*driver.Process, error) {
@@ -51,6 +53,9 @@ func (b *box) run(command driver.Command) (*driver.Process, *process, error) {
 	started := &driver.Process{PID: pid, Stdin: p.files[0], Stdout: p.files[0], Control: p}
 	if command.Terminal == nil {
 		started.Stdout, started.Stderr = p.files[1], p.files[2]
+	} else if p.far {
+		master := &farTerminal{File: p.files[0]}
+		started.Stdin, started.Stdout = master, master
 	}
 	return started, p, nil
 }
@@ -81,7 +86,7 @@ func (p *process) start(command driver.Command) (pid int, err error) {
 	}
 	var report wire.Report
 	master, err := p.channel.Receive(&report)
-	p.files = append(p.files, master...)
+	p.files, p.far = append(p.files, master...), report.Far
 	switch {
 	case err != nil:
 		return 0, err
@@ -129,8 +134,12 @@ func (p *process) Signal(signal syscall.Signal) error {
 }
 
 func (p *process) Resize(size driver.Size) (err error) {
-	master, _ := p.files[0].SyscallConn() // fails only for a nil file
 	wanted := winsize(size)
+	if p.far {
+		_, err := p.files[0].Write(wire.Packet(wire.PacketSize, &wanted))
+		return err
+	}
+	master, _ := p.files[0].SyscallConn() // fails only for a nil file
 	closed := master.Control(func(fd uintptr) { err = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &wanted) })
 	return errors.Join(closed, err)
 }

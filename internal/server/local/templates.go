@@ -15,6 +15,9 @@ import (
 // defaults lie under the operator's policy.
 const defaults = `{"network": {"unlisted": "allow"}, "limits": {"memory": "1G", "pids": 512}}`
 
+// boundaries are those that can give each sandbox a root of its own.
+var boundaries = []string{"native", "container", "gvisor", "vm"}
+
 func (d *Driver) loadTemplates() error {
 	files := map[string][]string{"base": nil}
 	if dir := d.config.TemplateDir; dir != "" {
@@ -59,11 +62,12 @@ func checkTemplate(name string, p *policy.Policy) error {
 		used         bool
 		what, remedy string
 	}{
-		{p.Boundary.Value != "native", "the boundary " + p.Boundary.Value, `use "native"`},
+		{!slices.Contains(boundaries, p.Boundary.Value), "the boundary " + p.Boundary.Value, "use one of: " + strings.Join(boundaries, ", ")},
 		{p.Network.Unlisted.Value == policy.UnlistedAsk, `network.unlisted "ask"`, `use "allow" or "deny"`},
 		{len(p.Network.PublishPorts) > 0, "network.publishPorts", "reach ports through the server, as PORT-ID.DOMAIN"},
 		{len(p.Env.Pass) > 0, "env.pass", "use env.set or secrets: nothing of the server's environment enters"},
 		{len(p.Process.AllowExec) > 0, "process.allowExec", "use process.denyExec"},
+		{p.Process.User.Value != "", "process.user", "run paddockd itself as that account"},
 		{p.Limits.Time.Value > 0, "limits.time", "give the team a --max-lifetime"},
 		{len(p.Logins) > 0, "logins", "use secrets"},
 		{slices.ContainsFunc(p.Entries(), func(e policy.Entry) bool { return strings.HasPrefix(e.Key, "desktop.") }), "desktop", "remove it"},

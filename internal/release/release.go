@@ -1,12 +1,13 @@
-package cli
+// Package release names the build, for both programs.
+package release
 
 import "runtime/debug"
 
 // release and commit are set by the linker; see the Makefile.
 var release, commit = "0.1.0", ""
 
-// version names the release and the commit that it was built from.
-func version() string {
+// Version names the release and the commit that it was built from.
+func Version() string {
 	revision := commit
 	if info, ok := debug.ReadBuildInfo(); ok && revision == "" {
 		for _, setting := range info.Settings {
