@@ -145,6 +145,13 @@ func (p *process) Resize(size driver.Size) (err error) {
 }
 
 func (p *process) Wait() (syscall.WaitStatus, error) {
+	if p.far {
+		// All of its output has come by then, and gVisor's terminal never ends by itself.
+		defer func() {
+			socket, _ := p.files[0].SyscallConn()                                             // fails only for a nil file
+			_ = socket.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_RD) }) // or it is closed already
+		}()
+	}
 	for {
 		var report wire.Report
 		files, err := p.channel.Receive(&report)
