@@ -71,6 +71,7 @@ func NewClaim(env userenv.Env, name, project, program string) (*Claim, error) {
 		Version: Version, Name: name, Project: project, ProjectKey: fsutil.Key(project),
 		Dir: env.Dir, Program: program, PID: os.Getpid(), Started: time.Now(), runDir: env.RunDir(),
 	}
+	defer lockNames(env, unix.LOCK_SH)()
 	for {
 		if name == "" {
 			record.Name = makeName(project)
@@ -87,6 +88,23 @@ func NewClaim(env userenv.Env, name, project, program string) (*Claim, error) {
 			return nil, fault.New(fmt.Sprintf("a sandbox called %q is running already", name),
 				"choose another --name, or end it with `paddock stop "+name+"`")
 		}
+	}
+}
+
+// lockNames keeps claims (LOCK_SH) apart from a sweep (LOCK_EX), which holds a dead
+// name for a moment, so that it would seem taken. Nothing else rests on this lock.
+func lockNames(env userenv.Env, how int) (unlock func()) {
+	_ = os.MkdirAll(env.RunDir(), 0o700) // taking a name reports the failure
+	dir, err := os.Open(env.RunDir())
+	if err != nil {
+		return func() {}
+	}
+	for errors.Is(unix.Flock(int(dir.Fd()), how), unix.EINTR) {
+	}
+	return func() {
+		// A child that is being started shares the descriptor, and so the lock.
+		_ = unix.Flock(int(dir.Fd()), unix.LOCK_UN)
+		_ = dir.Close()
 	}
 }
 

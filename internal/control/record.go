@@ -159,12 +159,14 @@ func Sweep(env userenv.Env, dryRun bool) ([]string, error) {
 			dead = append(dead, name)
 			continue
 		}
+		unlock := lockNames(env, unix.LOCK_EX)
 		switch claim, claimErr := take(Record{Name: name, runDir: env.RunDir()}); {
 		case claimErr == nil:
 			dead, err = append(dead, name), errors.Join(err, claim.Release())
 		case !errors.Is(claimErr, errTaken):
 			err = errors.Join(err, claimErr)
 		}
+		unlock()
 	}
 	return dead, err
 }

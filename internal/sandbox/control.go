@@ -44,6 +44,7 @@ type remark struct {
 func (s *Sandbox) handle(op string, handler control.Handler) { s.control.server.Handle(op, handler) }
 
 func (s *Sandbox) claimName() error {
+	_, _ = control.Sweep(s.Env, false) // what stays is harmless, and `paddock clean` says why it does
 	claim, err := control.NewClaim(s.Env, s.Name, s.Project, s.program())
 	if err != nil {
 		return err

@@ -199,6 +199,19 @@ func TestKilledSupervisorFreesItsName(t *testing.T) {
 	}
 }
 
+func TestTheNextStartRemovesAKilledSandboxsSocket(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	p := m.StartInside("echo up; read line", "--name", "killed")
+	p.Expect("up")
+	p.Signal(syscall.SIGKILL)
+	p.Wait()
+	const list = "ls ~/.local/state/paddock/run"
+	m.Outside(list).OK().Prints("killed.sock")
+	m.Inside("true").OK()
+	m.Outside(list).OK().Is("")
+}
+
 func TestCleanRemovesOnlyWhatItIsTold(t *testing.T) {
 	t.Parallel()
 	rig.Needs(t, boundary.Stage)
