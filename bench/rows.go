@@ -72,7 +72,7 @@ func start(l *lab) []contender {
 
 // project makes another repository, with that many files.
 func (l *lab) project(files int) string {
-	dir := l.Tree(l.Repo("~/large"), files)
+	dir := l.Tree(l.Repo(fmt.Sprint("~/large-", files)), files)
 	unix.Sync() // so that writing them out does not fall on the samples
 	return dir
 }
