@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [rigs, audittable]
+  build-tags: [rigs, audittable, soak]
   timeout: 20m
 
 linters:

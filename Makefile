@@ -11,7 +11,7 @@ LDFLAGS = -s -w -X paddock/internal/release.commit=$(COMMIT)
 # End-to-end tests mostly wait, so more run at once than there are cores.
 TEST = PADDOCK_BINARY='$(CURDIR)/bin/paddock' $(GO) test -trimpath -parallel 4 $(TESTFLAGS)
 
-.PHONY: audit-table conformance build install uninstall demo test test-rigs lint bench package clean
+.PHONY: soak audit-table conformance build install uninstall demo test test-rigs lint bench package clean
 
 build:
 	$(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -42,6 +42,11 @@ test-rigs: build
 conformance: build
 	@test/setup.sh test $(if $(filter container,$(BOUNDARY)),engines) $(if $(filter gvisor vm,$(BOUNDARY)),kernels)
 	PADDOCK_BOUNDARY='$(BOUNDARY)' PADDOCK_ENGINE='$(ENGINE)' $(TEST) -count=1 -timeout 60m -run '$(RUN)' ./test/conformance
+
+# A thousand kills at random moments, and a full disk. It needs root.
+soak: build
+	@test/setup.sh test
+	$(TEST) -tags soak -count=1 -timeout 60m -v ./test/soak
 
 audit-table: build
 	@test/setup.sh rigs

@@ -4,6 +4,7 @@ package confine
 
 import (
 	"encoding/binary"
+	"slices"
 	"testing"
 
 	"golang.org/x/net/bpf"
@@ -54,6 +55,8 @@ func TestFilter(t *testing.T) {
 		{name: "the first listed family is allowed", call: unix.SYS_SOCKET, arguments: []uint64{unix.AF_UNIX}},
 		{name: "the last listed family is allowed", call: unix.SYS_SOCKET, arguments: []uint64{unix.AF_NETLINK}},
 		{name: "vsock is refused", call: unix.SYS_SOCKET, arguments: []uint64{unix.AF_VSOCK}, want: unix.EAFNOSUPPORT},
+		{name: "so is a pair of another family", call: unix.SYS_SOCKETPAIR, arguments: []uint64{unix.AF_TIPC}, want: unix.EAFNOSUPPORT},
+		{name: "a child in a new user namespace is refused", call: unix.SYS_CLONE, arguments: []uint64{unix.CLONE_NEWUSER}, want: unix.EPERM},
 		{name: "a thread is allowed", call: unix.SYS_CLONE, arguments: []uint64{unix.CLONE_VM | unix.CLONE_THREAD}},
 		{name: "a user namespace is refused", call: unix.SYS_UNSHARE, arguments: []uint64{unix.CLONE_NEWUSER | unix.CLONE_NEWNS}, want: unix.EPERM},
 		{name: "clone3 seems to be missing", call: unix.SYS_CLONE3, want: unix.ENOSYS},
@@ -79,6 +82,22 @@ func TestFilter(t *testing.T) {
 func TestAnotherArchitectureIsKilled(t *testing.T) {
 	if got := verdict(t, plan.Confinement{}, unix.AUDIT_ARCH_I386, unix.SYS_READ); got != unix.SECCOMP_RET_KILL_PROCESS {
 		t.Errorf("got %#x", got)
+	}
+}
+
+// The list is written out again here, so that a call dropped from a rule is missed.
+func TestJustTheseCallsAreRefusedWhateverTheirArguments(t *testing.T) {
+	want := []uint32{
+		unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER,
+		unix.SYS_IO_URING_REGISTER, unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN, unix.SYS_USERFAULTFD, unix.SYS_SYSLOG,
+		unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_KEXEC_LOAD, unix.SYS_KEXEC_FILE_LOAD, unix.SYS_INIT_MODULE, unix.SYS_FINIT_MODULE,
+		unix.SYS_DELETE_MODULE, unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_ACCT, unix.SYS_CLONE3,
+	}
+	for call := range uint32(512) {
+		refused := verdict(t, plan.Confinement{}, testArch, call, unix.AF_UNIX) != unix.SECCOMP_RET_ALLOW
+		if refused != slices.Contains(want, call) {
+			t.Errorf("call %d: refused is %v", call, refused)
+		}
 	}
 }
 
