@@ -72,8 +72,9 @@ func TestNoTestIsSkipped(t *testing.T) {
 // `make test-rigs` would hide a slip.
 func TestHeavyToolsStayBehindTheirTag(t *testing.T) {
 	heavy := regexp.MustCompile(`\.(UseRigs|RigsTool)\(`)
+	tagged := regexp.MustCompile(`(?m)^//go:build (\w+ && )?(rigs|audittable)( && \w+)?$`)
 	for path, text := range sourceFiles(t) {
-		if strings.HasSuffix(path, "_test.go") && heavy.MatchString(text) && !strings.Contains(text, "//go:build rigs\n") {
+		if strings.HasSuffix(path, "_test.go") && heavy.MatchString(text) && !tagged.MatchString(text) {
 			t.Errorf("%s uses a tool of `test/setup.sh rigs`, but lacks the build tag rigs", path)
 		}
 	}
