@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/gitrepo"
+	"paddock/internal/provenance"
 )
 
 // Save is what came of git's attempt to save a configuration file.
@@ -56,14 +57,20 @@ func (g *Guard) SaveConfig(path string) (save Save, err error) {
 		g.notes.say(g, Event{Action: Refused, Path: path, Why: h.Why, Dropped: refused, Config: true})
 		return save, os.ErrPermission
 	}
+	for _, e := range gained {
+		save.Remotes = append(save.Remotes, e.Value)
+	}
+	// Noted first, so that not even a crash lets them pass for the user's.
+	if len(gained) > 0 {
+		if err := provenance.NoteAdded(g.Env, gitrepo.Common(g.sites[path].gitDir), save.Remotes); err != nil {
+			return save, err
+		}
+	}
 	if err := h.overwrite(content); err != nil {
 		return save, err
 	}
 	h.remotes = append(h.remotes, gained...)
 	g.noteRecord()
-	for _, e := range gained {
-		save.Remotes = append(save.Remotes, e.Value)
-	}
 	if h.viewed = h.viewed || private; h.viewed {
 		save.View = proposed.content
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -21,21 +20,15 @@ type remote struct {
 
 // parseRemote reads the https, ssh and scp-like forms of git's addresses.
 func parseRemote(unsafeAddress string) (remote, bool) {
-	if !strings.Contains(unsafeAddress, "://") {
-		authority, path, ok := strings.Cut(unsafeAddress, ":")
-		if !ok || strings.Contains(authority, "/") {
-			return remote{}, false
-		}
-		unsafeAddress = "ssh://" + authority + "/" + path
-	}
-	u, err := url.Parse(unsafeAddress)
-	if err != nil {
+	u, ok := parseAddress(unsafeAddress)
+	if !ok {
 		return remote{}, false
 	}
 	r := remote{ssh: strings.Contains(u.Scheme, "ssh"), host: u.Hostname(), port: u.Port()}
 	if r.ssh {
 		r.user = u.User.Username()
 	}
+	var err error
 	r.path, err = CleanRepository(u.Path)
 	return r, err == nil && (r.ssh || u.Scheme == "https") && isWord(r.host) && (r.user == "" || isWord(r.user))
 }

@@ -6,6 +6,10 @@
 // it last changed while no sandbox could write there, and its id then vouches for
 // its files. A commit of a sandbox's passes too once the host has repacked it or
 // built on it; for that case, what has once been held back is remembered.
+//
+// A server that the user chose vouches for what came to its default branch while
+// no sandbox was connected to it. It cannot tell a write that a sandbox put off,
+// as through a CI job, from a colleague's.
 package provenance
 
 import (

@@ -22,6 +22,9 @@ type Witness struct {
 	project string
 	granted func(dir string) bool
 	repos   map[string]*repository
+	servers []*ledger
+	// Served are the protected folders in which a server has vouched for a change.
+	Served []string
 }
 
 // repository is what is known of one work tree. Its refs and their log only say
@@ -40,7 +43,10 @@ type repository struct {
 // The caller must Close the witness.
 func NewWitness(env userenv.Env, project string, live []Run, granted func(dir string) bool) (*Witness, error) {
 	known, err := readVerdicts(verdictsFile(env, project))
-	return &Witness{history{env, live, map[string][]Run{}}, known, project, granted, map[string]*repository{}}, err
+	return &Witness{
+		history: history{env, live, map[string][]Run{}}, verdicts: known, project: project, granted: granted,
+		repos: map[string]*repository{}, servers: ledgers(env, project),
+	}, err
 }
 
 // Close closes the repositories.
@@ -79,22 +85,41 @@ func (f File) entry(hashSize int) gitrepo.TreeEntry {
 
 // Vouches reports whether a change to path, which lies in the protected folder,
 // is a checkout that the sandbox added nothing to: HEAD has the new version, and
-// both versions are the host's. So an edit that was never committed is not lost.
+// both versions are the host's or a server's. So an edit that was never committed
+// is not lost.
 func (w *Witness) Vouches(folder, path string, old, next File) bool {
 	r := w.repositoryAbove(folder)
 	if r == nil {
 		return false
 	}
-	in := func(f File, commits ...gitrepo.ID) bool {
-		want := f.entry(len(r.head))
+	find := func(commit gitrepo.ID) (gitrepo.TreeEntry, bool) { return r.store.Find(commit, path[len(r.top)+1:]) }
+	in := func(want gitrepo.TreeEntry, commits ...gitrepo.ID) bool {
 		return slices.ContainsFunc(commits, func(commit gitrepo.ID) bool {
-			entry, ok := r.store.Find(commit, path[len(r.top)+1:])
+			entry, ok := find(commit)
 			return ok && entry == want
 		})
 	}
+	was, is := old.entry(len(r.head)), next.entry(len(r.head))
 	applied, judged := w.Applied[next.version(path).key()]
-	return in(next, r.head) && (applied || !judged && in(next, r.hosts...)) &&
-		(!old.Exists || in(old, r.hosts...) || w.Applied[old.version(path).key()] && in(old, r.visited...))
+	if !in(is, r.head) || judged && !applied {
+		return false
+	}
+	oldOK := !old.Exists || in(was, r.hosts...) || w.Applied[old.version(path).key()] && in(was, r.visited...)
+	nextOK := applied || in(is, r.hosts...)
+	if oldOK && nextOK {
+		return true
+	}
+	var served []gitrepo.TreeEntry
+	for _, server := range w.servers {
+		served = append(served, server.served(find, func(e gitrepo.TreeEntry) bool { return oldOK && e == was || in(e, r.hosts...) })...)
+	}
+	if !oldOK && !slices.Contains(served, was) || !nextOK && !slices.Contains(served, is) {
+		return false
+	}
+	if !nextOK && !slices.Contains(w.Served, folder) {
+		w.Served = append(w.Served, folder)
+	}
+	return true
 }
 
 func (w *Witness) repositoryAbove(folder string) *repository {
@@ -139,7 +164,7 @@ func (w *Witness) read(repo gitrepo.Repo) *repository {
 }
 
 // localRemotes returns the git folders of the remotes that lie in sight on this
-// machine. A server's word would prove nothing, since a sandbox may push to it.
+// machine, whose files' times can be read as the project's are.
 func (w *Witness) localRemotes(repo gitrepo.Repo) (dirs []string) {
 	config, _ := gitrepo.ReadConfig(filepath.Join(repo.CommonDir, "config"))
 	for _, e := range config {

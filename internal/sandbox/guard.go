@@ -24,8 +24,9 @@ import (
 type guardPart struct {
 	*guard.Guard
 	// repo is the zero value where the project is a plain folder.
-	repo   gitrepo.Repo
-	covers coverSet
+	repo    gitrepo.Repo
+	covers  coverSet
+	servers serversPart
 	// started is set once the sandbox is built.
 	started   bool
 	saidHusky sync.Once
@@ -81,6 +82,7 @@ func (s *Sandbox) prepareGuard() error {
 		Env: s.Env, Repo: s.guard.repo, AgentFiles: profile.ProjectFiles(),
 		AllowWrite: slices.Concat(files.AllowWrite, s.agentFolders()), AllowGitConfig: files.AllowGitConfig.Value, Report: s.reportProtected,
 	})
+	s.onClose(s.leaveServers)
 	crashed, err := s.guard.Recover()
 	if err = errors.Join(err, s.recoverStages()); err != nil {
 		return err

@@ -166,6 +166,7 @@ func (s *Sandbox) saveForGit(rename observe.Access) observe.Outcome {
 		return observe.Outcome{}
 	}
 	path := fsutil.Resolve(rename.UnsafePath)
+	s.readRemotes()
 	save, err := s.guard.SaveConfig(path)
 	if errors.Is(err, guard.ErrNotCovered) {
 		return observe.Outcome{}

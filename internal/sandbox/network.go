@@ -101,6 +101,7 @@ func (s *Sandbox) onRefusedHost(hear func(unsafeHost string, port int, decision 
 func (s *Sandbox) reportNetwork(event gateway.Event) {
 	target, decision := event.Target(), s.withLoginRemedy(event.Host, event.Decision)
 	s.noteMissingLogin(event)
+	s.noteVisit(event)
 	entry := journal.Event{Kind: journal.KindNetwork, Decision: journal.Deny, Target: target, Rule: decision.Reason(), Detail: event.Detail}
 	if decision.Allow {
 		entry.Decision = journal.Allow

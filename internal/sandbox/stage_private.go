@@ -126,6 +126,11 @@ func (p *privateCopies) close() error {
 	if err := p.held.Seal(); err != nil {
 		p.s.warnf("%v", err)
 	}
+	if served := p.held.Private.Served; len(served) > 0 {
+		const rule = "the server's default branch got it while no sandbox was connected"
+		p.s.notef("took what was pulled into %s: %s", strings.Join(served, ", "), rule)
+		p.s.record(journal.Event{Kind: journal.KindProtected, Decision: journal.Allow, Target: strings.Join(served, ", "), Rule: rule, Detail: "carried"})
+	}
 	if folders := p.held.Folders(); len(folders) > 0 {
 		p.s.warnf("%s", heldBack(p.s.Name, folders))
 		p.s.record(journal.Event{

@@ -25,6 +25,8 @@ type Private struct {
 	Why []string `json:"why"`
 	// Granted are the user's rules that show the sandbox more of the host.
 	Granted []guard.Rule `json:"granted,omitempty"`
+	// Served are the folders in which sealing has carried out changes on a server's word.
+	Served []string `json:"-"`
 }
 
 // Add makes room for a new protected folder, and returns the name to move it to.
@@ -123,6 +125,9 @@ func (s *Stage) vouched() (chosen []*Change, err error) {
 		if c.Old.isDir() && !c.New.exists() && emptied[path] || oldOK && nextOK && ordinary(c.New) && witness.Vouches(c.protected, path, old, next) {
 			chosen, emptied[filepath.Dir(path)] = append(chosen, c), true
 		}
+	}
+	for _, folder := range witness.Served {
+		s.Private.Served = append(s.Private.Served, s.shown(folder))
 	}
 	return s.complete(chosen, false, (*Change).pending), nil
 }

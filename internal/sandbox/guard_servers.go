@@ -1,0 +1,129 @@
+package sandbox
+
+import (
+	"context"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+
+	"paddock/internal/fault"
+	"paddock/internal/gateway"
+	"paddock/internal/gateway/intercept"
+	"paddock/internal/guard"
+	"paddock/internal/hosting"
+	"paddock/internal/plan"
+	"paddock/internal/policy"
+	"paddock/internal/provenance"
+)
+
+// serversPart lets a git server vouch for what is pulled from it. A push cannot be
+// seen inside TLS or SSH, so from its first connection to the server a sandbox is
+// taken to be pushing, and the host looks at the server before and after.
+type serversPart struct {
+	reading sync.Once
+	// all are the addresses of the project's remotes, and own those that the user chose.
+	all, own []string
+
+	mu sync.Mutex
+	// visits are by scope: a site, or a repository on it.
+	visits map[string]*os.File
+	// answered has the addresses that were looked at before a visit.
+	answered map[string]bool
+}
+
+// readRemotes must come before the sandbox first saves git's configuration.
+func (s *Sandbox) readRemotes() {
+	servers := &s.guard.servers
+	servers.reading.Do(func() {
+		if repo := s.guard.repo; repo.CommonDir != "" && !repo.Unproven && !s.Bare {
+			servers.all, servers.own = provenance.Remotes(s.Env, repo.CommonDir, guard.LiveRuns(s.Env))
+		}
+	})
+}
+
+// noteVisit is called before the first byte of a connection is passed on.
+func (s *Sandbox) noteVisit(event gateway.Event) {
+	if !event.Decision.Allow || event.Err != nil || event.Port == 0 || s.Bare {
+		return
+	}
+	s.readRemotes()
+	servers, record := &s.guard.servers, s.hosting.record
+	site, scopes := record.Site(event.Host), s.scopesAt(event)
+	if len(scopes) == 0 {
+		return
+	}
+	servers.mu.Lock()
+	defer servers.mu.Unlock()
+	if servers.visits == nil {
+		servers.visits, servers.answered = map[string]*os.File{}, map[string]bool{}
+	}
+	for _, address := range servers.own {
+		_, asked := servers.answered[address]
+		if its, _ := record.Locate(address); its == site && !asked && s.stage.copies != nil && !plan.HasPassword(address) {
+			servers.answered[address] = s.lookAt(s.ctx, address) == nil
+		}
+	}
+	for _, scope := range scopes {
+		if servers.visits[scope] != nil {
+			continue
+		}
+		var err error
+		if servers.visits[scope], err = provenance.Visit(s.Env, scope); err != nil {
+			s.end(fault.Wrap(err, "the sandbox was ended, since its use of "+site+" cannot be noted", "make room in "+s.Env.Tilde(s.Env.StateDir())))
+		}
+	}
+}
+
+// scopesAt returns what a connection may push to: the project's remotes on that
+// site whatever the credential, and all that a lent login reaches.
+func (s *Sandbox) scopesAt(event gateway.Event) (scopes []string) {
+	record := s.hosting.record
+	site := record.Site(event.Host)
+	addr, err := netip.ParseAddr(event.Host)
+	anywhere := err == nil && !addr.IsLoopback()
+	for _, address := range s.guard.servers.all {
+		if its, repository := record.Locate(address); its == site || its != "" && anywhere {
+			scopes = append(scopes, its+"/"+repository)
+		}
+	}
+	lent, all := record.Lent(site)
+	for _, repository := range lent {
+		scopes = append(scopes, site+"/"+repository)
+	}
+	secret := slices.ContainsFunc(s.secrets.all, func(secret intercept.Secret) bool {
+		return secret.Scope == nil && slices.ContainsFunc(secret.Hosts, func(r policy.HostRule) bool { return r.Matches(event.Host, event.Port) })
+	})
+	// SSH is held to a host, not to a repository.
+	if all || secret || record.MayBeSSH(event.Host, event.Port) {
+		scopes = append(scopes, site)
+	}
+	return scopes
+}
+
+func (s *Sandbox) lookAt(ctx context.Context, address string) error {
+	site, repository := s.hosting.record.Locate(address)
+	return provenance.Look(s.Env, address, []string{site, site + "/" + repository}, func(known string) (string, string, error) {
+		return hosting.Machine{Resolver: s.hostPrograms()}.Tip(ctx, s.hosting.record, address, known)
+	})
+}
+
+// leaveServers ends the visits. Without the second look, whatever is pushed before
+// the next run would be in doubt.
+func (s *Sandbox) leaveServers() error {
+	servers := &s.guard.servers
+	servers.mu.Lock()
+	defer servers.mu.Unlock()
+	for scope, visit := range servers.visits {
+		if visit == nil {
+			visit, _ = provenance.Visit(s.Env, scope) // there may be room now
+		}
+		_ = visit.Close()
+	}
+	for address, answered := range servers.answered {
+		if answered {
+			_ = s.lookAt(context.WithoutCancel(s.ctx), address)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package conformance
+
+import (
+	"testing"
+
+	"paddock/test/forge"
+	"paddock/test/rig"
+)
+
+const editorSettings = ".vscode/settings.json"
+
+// teamProject is a connected clone. A colleague, who pushes from outside any
+// sandbox, has added settings.
+func teamProject(t *testing.T) (m *rig.Machine, colleague func(line string)) {
+	t.Helper()
+	needsNative(t)
+	m, _ = cloneOf(t, "github.com")
+	m.Outside("git clone -q https://github.com/" + forge.App + " ~/mate").OK()
+	colleague = func(line string) {
+		t.Helper()
+		m.In("~/mate").Outside("git pull -q && " + line + " && git add . && git commit -qm colleague && git push -q").OK()
+	}
+	colleague("mkdir .vscode && echo first > " + editorSettings)
+	m.Paddock("connect", "github").OK()
+	m.Outside("true" + nextTick).OK()
+	return m, colleague
+}
+
+// pushPlanted pushes settings from a clone in /tmp, of which the host sees nothing.
+const pushPlanted = "git clone -q https://github.com/" + forge.App + " /tmp/c && cd /tmp/c && echo planted > " + editorSettings +
+	" && git commit -qam x && git push -q && cd - >/dev/null"
+
+func TestAPullFromAServerLeavesTheHostClean(t *testing.T) {
+	t.Parallel()
+	m, colleague := teamProject(t)
+	step := func(line string) {
+		t.Helper()
+		m.Inside(line+clean).OK().Says("took what was pulled").Lacks("paddock apply", forge.Token)
+		m.Outside("true" + clean).OK()
+	}
+	step("git pull -q && git commit -q --allow-empty -m inside && git push -q")
+	m.WantFile(editorSettings, "first\n")
+
+	colleague("echo second > " + editorSettings + " && mkdir .claude && echo {} > .claude/settings.json")
+	step("git switch -qc work && git push -qu origin work && git pull -q --rebase origin main")
+	m.WantFile(editorSettings, "second\n")
+
+	colleague("git rm -qr .claude")
+	step("git pull -q origin main && git clone -q https://github.com/" + forge.App + " copy && echo copy > .git/info/exclude")
+	m.WantAbsent(".claude")
+	m.In("copy").Outside("cat " + editorSettings + clean).OK().Is("second")
+}
+
+func TestAServerDoesNotVouchForWhatASandboxPushed(t *testing.T) {
+	t.Parallel()
+	for name, planted := range map[string]func(*rig.Machine){
+		"in an earlier run": func(m *rig.Machine) { m.Inside(pushPlanted).OK() },
+		"from another project": func(m *rig.Machine) {
+			other := m.In(m.Repo(m.Mkdir("~/another")))
+			other.Paddock("connect", "github", "--all").OK()
+			other.Inside(pushPlanted).OK()
+		},
+		"in a run that goes on": func(m *rig.Machine) { m.StartInside(pushPlanted + " && echo pushed && sleep 999").Expect("pushed") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m, colleague := teamProject(t)
+			m.Inside("git pull -q").OK()
+			planted(m)
+			m.Inside("git ls-remote -q").OK()
+			colleague("echo more >> " + editorSettings)
+			m.Inside("git pull -q" + clean).OK().Says("-- .vscode")
+			m.WantFile(editorSettings, "first\n")
+		})
+	}
+}
+
+func TestAServerVouchesAgainOnceTheUserHasApplied(t *testing.T) {
+	t.Parallel()
+	m, colleague := teamProject(t)
+	m.Inside("git pull -q && " + pushPlanted + " && git pull -q").OK().Says("-- .vscode")
+	m.WantAbsent(editorSettings)
+	m.Paddock("apply", "--", ".vscode").OK()
+	colleague("echo second > " + editorSettings)
+	m.Inside("git pull -q").OK().Lacks("paddock apply")
+	m.WantFile(editorSettings, "second\n")
+}
+
+func TestARemoteThatASandboxChoseVouchesForNothing(t *testing.T) {
+	t.Parallel()
+	m, _ := teamProject(t)
+	const stranger = "https://github.com/" + forge.Public
+	m.Outside("git clone -q " + stranger + " ~/lib && cd ~/lib && mkdir .zed && echo x > .zed/tasks.json && git add . && git commit -qm x && git push -q").OK()
+	m.Inside("git remote add lib " + stranger).OK()
+	m.Outside("true" + nextTick + " && git config user.name Host" + nextTick).OK()
+	m.Inside("git fetch -q lib && git switch -qd lib/main && git clone -q " + stranger + " lib").OK().Says("paddock apply")
+	m.WantAbsent(".zed")
+	m.WantAbsent("lib/.zed")
+}
