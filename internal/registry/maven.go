@@ -2,12 +2,15 @@ package registry
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/xml"
 	"errors"
 	"io"
 	"slices"
 	"strings"
 )
+
+const mavenFile = ".m2/settings.xml"
 
 // mavenSettings is the part of settings.xml that is carried in. Properties and
 // proxies are not: they often hold passwords.
@@ -53,16 +56,11 @@ type mavenPolicy struct {
 }
 
 func (s *Settings) readMaven() {
-	file := s.home(".m2/settings.xml")
+	file := s.home(mavenFile)
 	text, ok := s.read("maven", file)
-	if text == nil && ok {
-		return
-	}
+	absent := text == nil && ok
 	var settings mavenSettings
-	decoder := xml.NewDecoder(bytes.NewReader(text))
-	// What is carried is ASCII in any of the encodings that a file may declare.
-	decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) { return input, nil }
-	if ok && decoder.Decode(&settings) != nil {
+	if ok && !absent && decodeXML(text, &settings) != nil {
 		s.Problems, ok = append(s.Problems, Problem{"maven", file, errors.New("it is not valid Maven settings")}), false
 	}
 	repositories := slices.Clone(settings.Mirrors)
@@ -83,6 +81,12 @@ func (s *Settings) readMaven() {
 	s.onWrite(func(in *Inside) {
 		inside := settings
 		inside.Servers = mavenServers(settings.Servers, repositories)
+		// Maven passes over a repository that fails and takes the name from the next.
+		if closed := s.closedToMaven(in, settings, inside.Servers); closed != nil {
+			inside.Mirrors = []*mavenRepository{{ID: "paddock-closed", URL: closed.address.String(), MirrorOf: "*"}}
+		} else if absent {
+			return
+		}
 		for _, repository := range repositories {
 			if r := repository.registry; r != nil {
 				repository.URL = r.address.String()
@@ -92,6 +96,55 @@ func (s *Settings) readMaven() {
 		}
 		in.Files[file], _ = xml.MarshalIndent(inside, "", "  ")
 	})
+}
+
+func decodeXML(text []byte, into any) error {
+	decoder := xml.NewDecoder(bytes.NewReader(text))
+	// What is carried is ASCII in any of the encodings that a file may declare.
+	decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) { return input, nil }
+	return decoder.Decode(into)
+}
+
+// closedToMaven returns a repository that Maven would ask and cannot use, or nil.
+// kept are the logins that the sandbox has.
+func (s *Settings) closedToMaven(in *Inside, settings mavenSettings, kept []mavenServer) *Registry {
+	// closed judges a repository, or the mirror that stands for it.
+	closed := func(id string, r *Registry) *Registry {
+		at := slices.IndexFunc(settings.Mirrors, func(m *mavenRepository) bool { return m.MirrorOf == id })
+		if at < 0 {
+			at = slices.IndexFunc(settings.Mirrors, func(m *mavenRepository) bool { return m.mirrors(id) })
+		}
+		if at >= 0 {
+			id, r = settings.Mirrors[at].ID, settings.Mirrors[at].registry
+		}
+		named := func(server mavenServer) bool { return server.ID == id }
+		if r != nil && (r.Closed || r.From != s.home(mavenFile) && slices.ContainsFunc(settings.Servers, named) && !slices.ContainsFunc(kept, named)) {
+			return r
+		}
+		return nil
+	}
+	found := closed("central", nil)
+	for _, profile := range settings.Profile {
+		for _, repository := range slices.Concat(profile.Repositories, profile.Plugins) {
+			if profile.ByDefault || slices.Contains(settings.Active, profile.ID) {
+				found = cmp.Or(found, closed(repository.ID, repository.registry))
+			}
+		}
+	}
+	for _, w := range s.Wanted {
+		if found == nil && w.Tool == "maven" {
+			if found = closed(w.id, w.Registry); found == w.Registry {
+				in.Stopped = append(in.Stopped, found)
+			}
+		}
+	}
+	return found
+}
+
+// mirrors reports whether a mirror stands for a repository on the web.
+func (m *mavenRepository) mirrors(id string) bool {
+	patterns := strings.Split(strings.ReplaceAll(m.MirrorOf, " ", ""), ",")
+	return !slices.Contains(patterns, "!"+id) && slices.ContainsFunc(patterns, func(p string) bool { return p == id || p == "*" || p == "external:*" })
 }
 
 func (s *Settings) mavenText(text string) string { return s.expand(strings.TrimSpace(text), "${env.") }

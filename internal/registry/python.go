@@ -53,7 +53,12 @@ func (s *Settings) readPip() {
 		readable = readable && ok
 	}
 	if !readable {
-		s.onWrite(func(in *Inside) { in.Env["PIP_INDEX_URL"] = "https://" + Nowhere + "/" })
+		s.onWrite(func(in *Inside) {
+			in.Env["PIP_INDEX_URL"] = "https://" + Nowhere + "/"
+			if slices.ContainsFunc(s.Wanted, func(w *Wanted) bool { return w.Tool == "pip" }) {
+				in.Env["PIP_NO_INDEX"] = "1"
+			}
+		})
 		return
 	}
 	setting := func(key, variable string) setValue {
@@ -73,6 +78,7 @@ func (s *Settings) readPip() {
 		first, extras := first, extras
 		// pip passes over an index that fails and takes the name from the others.
 		all := append([]index{first}, extras...)
+		s.stopPip(in, all)
 		if at := slices.IndexFunc(all, func(i index) bool { return i.Registry != nil && i.Closed }); at >= 0 && len(extras) > 0 {
 			first, extras = all[at], all[at:at+1]
 		}

@@ -2,8 +2,8 @@
 // settings, and writes them again for a sandbox with stand-ins for the tokens.
 //
 // Only settings that choose where packages come from are written, so a secret
-// under an unknown key stays out. A project's files have no say, and nothing
-// that the settings name is run.
+// under an unknown key stays out. A project's files can only narrow, and
+// nothing that the settings name is run.
 package registry
 
 import (
@@ -60,6 +60,8 @@ type Problem struct {
 type Settings struct {
 	Registries []*Registry
 	Problems   []Problem
+	// Wanted is empty until ReadProject. The caller sets Closed on these too.
+	Wanted []*Wanted
 	// Files are those that were read.
 	Files []string
 
@@ -73,6 +75,8 @@ type Settings struct {
 type Inside struct {
 	Env   map[string]string
 	Files map[string][]byte
+	// Stopped has a closed registry for each tool that the project's files keep from all others.
+	Stopped []*Registry
 	// dir is for the files that a variable can point at.
 	dir string
 }
@@ -129,13 +133,21 @@ func (r *Registry) Serves(method, rawPath string) bool {
 
 // add notes the registry at an address. It returns nil for what is no web address.
 func (s *Settings) add(tool, address, from string) *Registry {
+	r := parse(tool, address, from)
+	if r != nil {
+		r.Planted = filepath.IsAbs(from) && s.planted(from)
+		s.Registries = append(s.Registries, r)
+	}
+	return r
+}
+
+func parse(tool, address, from string) *Registry {
 	host, ok := profile.HostOf(address)
 	u, err := url.Parse(strings.TrimSpace(address))
 	if !ok || err != nil {
 		return nil
 	}
 	r := &Registry{Tool: tool, Host: host, Path: strings.TrimSuffix(u.Path, "/") + "/", From: from, Plain: u.Scheme == "http"}
-	r.Planted = filepath.IsAbs(from) && s.planted(from)
 	if password, _ := u.User.Password(); password == "" || password == "x-oauth-basic" {
 		r.Token = u.User.Username()
 	} else {
@@ -143,7 +155,6 @@ func (s *Settings) add(tool, address, from string) *Registry {
 	}
 	// A query can hold a signature, which could not be swapped.
 	r.address = url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
-	s.Registries = append(s.Registries, r)
 	return r
 }
 

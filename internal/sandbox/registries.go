@@ -43,7 +43,11 @@ func (s *Sandbox) prepareRegistries() {
 		host, port := profile.SplitHost(r.Host)
 		r.Closed = r.Token != "" && r.StandIn == "" || !s.Policy().DecideHost(host, port).Allow
 	}
+	s.judgeWanted(settings)
 	inside := settings.Inside(plan.RunDir)
+	for _, r := range inside.Stopped {
+		s.explainStopped(r)
+	}
 	maps.Copy(s.extras.Env, inside.Env)
 	for _, path := range slices.Sorted(maps.Keys(inside.Files)) {
 		s.extras.Steps = append(s.extras.Steps, plan.Step{
@@ -51,6 +55,32 @@ func (s *Sandbox) prepareRegistries() {
 		})
 	}
 	s.guardSettings(settings, inside)
+}
+
+// judgeWanted finds which of the registries that the project names are closed.
+func (s *Sandbox) judgeWanted(settings *registry.Settings) {
+	if s.Policy().Network.Off.Value {
+		return
+	}
+	settings.ReadProject(s.Env.Dir, s.Project)
+	for _, w := range settings.Wanted {
+		host, port := profile.SplitHost(w.Host)
+		lent := slices.ContainsFunc(settings.Registries, func(r *registry.Registry) bool { return r.Tool == w.Tool && r.Host == w.Host && r.StandIn != "" })
+		unset := slices.ContainsFunc(w.Variables, func(name string) bool { return s.extras.Env[name] == "" && s.passedValue(name) == "" })
+		w.Closed = !s.Policy().DecideHost(host, port).Allow || unset || w.Locked && !lent
+	}
+}
+
+func (s *Sandbox) explainStopped(r *registry.Registry) {
+	host, port := profile.SplitHost(r.Host)
+	remedy := "paddock allow " + fault.ShellWord(strings.TrimSuffix(r.Host, ":443")) + " --save"
+	if own := s.withheldAt(host); own != nil && own.Lendable() {
+		remedy = "paddock connect " + own.Tool
+	} else if s.Policy().DecideHost(host, port).Allow {
+		remedy = "name it in your own " + r.Tool + " settings and run `paddock connect " + r.Tool + "`, or lend its variable with --secret NAME=" + fault.ShellWord(host)
+	}
+	s.notef("%s will fetch nothing, since it cannot use %s (%s) and would take those packages from elsewhere; to allow it, then start again: %s",
+		r.Tool, host, s.Env.Tilde(r.From), remedy)
 }
 
 // guardSettings keeps a wider grant from showing a token in these files, or from

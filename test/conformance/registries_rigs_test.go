@@ -125,3 +125,55 @@ func TestPrivateRegistriesWorkAfterOneCommand(t *testing.T) {
 		})
 	}
 }
+
+// The public registry is allowed, and must not hear of the private name.
+func TestAPrivateNameDoesNotFallThrough(t *testing.T) {
+	type files = map[string]string
+	const (
+		pip        = "pip download -q --retries 0 --disable-pip-version-check -r requirements.txt"
+		repository = "<repositories><repository><id>corp</id><url>https://packages.test/m2</url></repository></repositories>"
+		pom        = "<project><modelVersion>4.0.0</modelVersion><parent><groupId>corp</groupId><artifactId>inner</artifactId><version>1</version></parent>" +
+			"<artifactId>app</artifactId>"
+		allow = "paddock allow packages.test --save"
+	)
+	for _, tt := range []struct {
+		name, install, remedy string
+		onDisk                files
+	}{
+		{"an index in a requirements file", pip, allow, files{
+			"requirements.txt": "-r deps/base.in\n", "deps/base.in": "--extra-index-url=https://packages.test/py/simple\ninner\n",
+		}},
+		{"the user's index beside the project's", pip, "paddock connect pip", files{
+			"~/.config/pip/pip.conf": "[global]\nindex-url = https://me:" + registryToken + "@packages.test/py/simple\n",
+			"requirements.txt":       "--extra-index-url https://pypi.org/simple\ninner\n",
+		}},
+		{"a repository in the pom", "mvn -B -q -U validate", allow, files{"pom.xml": pom + repository + "</project>"}},
+		{"a repository in a profile", "mvn -B -q -U validate", "paddock connect maven", files{
+			"pom.xml": pom + "</project>",
+			"~/.m2/settings.xml": "<settings><servers><server><id>corp</id><username>me</username><password>" + registryToken + "</password></server></servers>" +
+				"<profiles><profile><id>p</id>" + repository + "</profile></profiles><activeProfiles><activeProfile>p</activeProfile></activeProfiles></settings>",
+		}},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			t.Parallel()
+			m := rig.New(t)
+			m.UseRigs("python3")
+			m.Use("mvn")
+			private := m.World.HTTPS("packages.test", http.NotFoundHandler())
+			pypi, central := m.World.HTTPS("pypi.org", http.NotFoundHandler()), m.World.HTTPS("repo.maven.apache.org", http.NotFoundHandler())
+			m.Policy(`{"network": {"allowedDomains": ["repo.maven.apache.org"]}}`)
+			for name, text := range tt.onDisk {
+				m.Write(name, text)
+			}
+			m.Inside(tt.install).Fails().Says(tt.remedy)
+			if n := pypi.Connections() + central.Connections() + private.Connections(); n > 0 {
+				t.Fatalf("%d connections before the private registry was granted", n)
+			}
+			m.Outside(tt.remedy).OK()
+			m.Inside(tt.install).Lacks("will fetch nothing")
+			if private.Connections() == 0 || pypi.Connections()+central.Connections() == 0 {
+				t.Error("once granted, not every registry was asked as it is outside")
+			}
+		})
+	}
+}
