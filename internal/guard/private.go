@@ -36,6 +36,8 @@ type mountPoint struct {
 	Hosts []identity `json:"hosts,omitempty"`
 	// peers is set if it is another sandbox's.
 	peers bool
+	// place is where the copy is.
+	place string
 }
 
 // copyable reports whether a site is a folder that git checks out or a tool
@@ -66,6 +68,29 @@ func (g *Guard) Copied(path string) {
 	if h := g.held[path]; h != nil {
 		h.copied = true
 	}
+}
+
+// CopyFor returns the folder whose private copy takes a write to path, which need
+// not exist. Before Start it tells what would be. suits is as Copies.Place would say.
+func (g *Guard) CopyFor(path string, suits func(folder string) bool) (string, bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	t := g.treeOf(path)
+	if _, denied := g.denials.denied(path); t == nil || denied {
+		return "", false
+	}
+	for at := path; at != t.root; at = filepath.Dir(at) {
+		if h := g.held[at]; h != nil && h.Covered && !g.outOfReach(at) {
+			return at, h.copied || g.watch == nil && g.copyable(g.sites[at]) && suits(at)
+		}
+		if g.points[at] != nil {
+			return at, !g.points[at].peers
+		}
+	}
+	found, ok := g.names.covering(t.rel(path))
+	s := site{path: t.abs(found.path), why: found.why, kind: kindPlain}
+	s.state.mode = unix.S_IFDIR
+	return s.path, ok && s.path != path && g.copyable(s) && suits(s.path)
 }
 
 // inMountPoint returns what is wrong in a site that is a mount point. The mount
@@ -174,7 +199,7 @@ func (g *Guard) moveToPlace(s site, place string, when occasion) error {
 	}
 	defer dismantle()
 	spare := handlePath(holder) + "/" + heldName
-	g.points[s.path] = &mountPoint{ID: look(spare).identity}
+	g.points[s.path] = &mountPoint{ID: look(spare).identity, place: place}
 	g.noteRecord()
 	if err = g.watch.Copies.Show(source, filepath.Join(holder.Name(), heldName)); err == nil {
 		err = kernel.Exchange(int(parent.Fd()), name, int(holder.Fd()), heldName)
@@ -227,6 +252,24 @@ func (g *Guard) removeMountPoint(path string) {
 	if parent, relock, err := openParent(path); err == nil {
 		_ = unix.Unlinkat(int(parent.Fd()), filepath.Base(path), unix.AT_REMOVEDIR)
 		relock()
+	}
+}
+
+// releaseEmptied lets go of the copies in a folder that has nothing else left, which
+// is what `rm -r` leaves, since it cannot remove a mount.
+func (g *Guard) releaseEmptied() {
+	for path, point := range g.points {
+		if point.place == "" || len(list(point.place)) > 0 || slices.ContainsFunc(list(filepath.Dir(path)), func(entry os.DirEntry) bool {
+			return g.points[filepath.Join(filepath.Dir(path), entry.Name())] == nil
+		}) {
+			continue
+		}
+		// This fails if something has been written since, so nothing is lost.
+		if len(list(path)) == 0 && unix.Rmdir(point.place) == nil {
+			g.removeMountPoint(path)
+			delete(g.points, path)
+			g.noteRecord()
+		}
 	}
 }
 

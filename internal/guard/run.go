@@ -145,6 +145,7 @@ func (g *Guard) step(due *schedule) (next time.Time) {
 		if w.idle.sample(); !w.idle.since.Equal(was) || due.steady.IsZero() {
 			due.steady = now
 		}
+		g.releaseEmptied()
 		g.drain()
 		if due.sample = time.Now().Add(idleInterval); now.Sub(due.steady) > steadyTime {
 			due.sample = time.Now().Add(pollInterval)

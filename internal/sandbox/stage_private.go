@@ -26,9 +26,11 @@ type privateCopies struct {
 	held *stage.Stage
 }
 
+func (s *Sandbox) makesCopies() bool { return s.wall.Name == "native" && !s.Stage && s.writesProject() }
+
 // prepareCopies plans an overlay on each such folder, over its read-only cover.
 func (s *Sandbox) prepareCopies() error {
-	if s.wall.Name != "native" || s.Stage || !s.writesProject() {
+	if !s.makesCopies() {
 		return nil
 	}
 	p := &privateCopies{s: s, began: time.Now()}

@@ -111,7 +111,9 @@ func (s *Sandbox) answer(q Question) Answer {
 		d = p.Write(file)
 		// The guard does not hear of a live grant that names a protected path.
 		lifted := d.Origin.Layer == policy.LayerGrant && p.Sensitive(file)
-		if why, ok := s.protection(file); ok && d.Allow && !lifted {
+		if copied, ok := s.decideCopied(file); ok && !lifted {
+			d = copied
+		} else if why, ok := s.protection(file); ok && d.Allow && !lifted {
 			d = policy.Decision{Rule: "protected: " + why,
 				Remedy: "paddock run --allow-write " + fault.ShellWord(policy.QuotePath(s.Env.Tilde(file))) + " …"}
 		}

@@ -31,6 +31,13 @@ type Private struct {
 
 // Add makes room for a new protected folder, and returns the name to move it to.
 func (s *Stage) Add(root, why string) (string, error) {
+	if i := slices.Index(s.Roots, fsutil.Name(root)); i >= 0 {
+		// The folder has been removed, and is made again.
+		place := s.dir + "/upper" + strconv.Itoa(i)
+		if _, err := os.Lstat(place); os.IsNotExist(err) {
+			return place, nil
+		}
+	}
 	if slices.ContainsFunc(s.Roots, func(other fsutil.Name) bool {
 		return fsutil.Within(root, string(other)) || fsutil.Within(string(other), root)
 	}) {

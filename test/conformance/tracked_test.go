@@ -97,6 +97,35 @@ func TestWhatTheAgentWritesWaitsForApply(t *testing.T) {
 	m.WantFile(".cursor/rules", "rule\n")
 }
 
+func TestWhyKnowsOfPrivateCopies(t *testing.T) {
+	t.Parallel()
+	m := trackedProject(t)
+	m.Write(".idea/a", "x")
+	m.Write(".envrc", "x")
+	const each = "for f in .vscode/x .claude/commands/a.md .zed/x .idea/x .envrc; do "
+	const ask = each + `paddock why write $f $FLAGS >/dev/null && echo $f; done; true`
+	got := m.Inside(each+`(mkdir -p $(dirname $f) && : >> $f) && echo $f; done; true`, "--deny-write", ".idea").Is(".vscode/x\n.claude/commands/a.md\n.zed/x").Out()
+	m.Inside(ask, "--deny-write", ".idea").Is(got)
+	m.With("FLAGS=--deny-write .idea").Outside(ask).Is(got)
+	m.Inside("paddock why write .vscode/x").OK().Prints("paddock apply -- .vscode")
+}
+
+func TestAFreshCloneCanBeRemovedAndMadeAgain(t *testing.T) {
+	t.Parallel()
+	m := trackedProject(t)
+	const round = "git clone -q -b other . copy && read line && cat copy/.vscode/* && until rm -rf copy 2>/dev/null; do sleep 0.1; done; echo gone; "
+	p := m.StartInside(round + round)
+	for range 2 {
+		rig.Eventually(t, "the folder to be made private", func() bool {
+			return m.Outside("test -f copy/.git/index && test -d copy/.vscode && ! test -e copy/.vscode/settings.json").Code == 0
+		})
+		p.Send("\n")
+		p.Expect("other\ngone")
+	}
+	p.Wait().OK().Lacks("paddock apply", "cannot")
+	m.WantAbsent("copy")
+}
+
 func TestACommitOfASandboxVouchesForNothing(t *testing.T) {
 	t.Parallel()
 	m := trackedProject(t)
