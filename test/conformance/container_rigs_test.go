@@ -14,12 +14,12 @@ import (
 // onEngines runs test on a machine with each engine.
 func onEngines(t *testing.T, test func(t *testing.T, m *rig.Machine, engine string)) {
 	t.Helper()
-	for _, engine := range []string{"docker", "podman"} {
+	for _, engine := range []string{"docker", "podman", rig.RootlessDocker} {
 		t.Run(engine, func(t *testing.T) {
 			t.Parallel()
 			m := rig.New(t)
 			m.UseEngine(engine)
-			test(t, m, engine)
+			test(t, m, rig.EngineCommand(engine))
 		})
 	}
 }

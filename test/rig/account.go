@@ -3,6 +3,7 @@ package rig
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 )
@@ -17,11 +18,15 @@ func (m *Machine) Root(line string) Result {
 	if os.Getuid() != 0 {
 		m.t.Fatalf("a second account needs a suite that is run by root")
 	}
-	cmd := m.Command("sh", "-ec", line)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, &syscall.SysProcAttr{Setsid: true}
-	p := m.StartCommand(cmd)
+	p := m.StartCommand(asRoot("/bin/sh", "-ec", line))
 	p.CloseStdin()
 	return p.Wait()
+}
+
+const adminPath = "PATH=/usr/sbin:/usr/bin:/sbin:/bin"
+
+func asRoot(argv ...string) *exec.Cmd {
+	return &exec.Cmd{Path: argv[0], Args: argv, Dir: "/", Env: []string{adminPath}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
 }
 
 // UseSudo gives the machine a sudo that allows the user nothing, and its own

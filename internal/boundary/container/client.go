@@ -95,6 +95,17 @@ func (c *client) kill() {
 	<-c.ended
 }
 
+// lackedImage reports whether the client has ended for want of the image.
+func (c *client) lackedImage() bool {
+	select {
+	case <-c.ended:
+		said := strings.ToLower(c.said())
+		return strings.Contains(said, "no such image") || strings.Contains(said, "image not known")
+	default:
+		return false
+	}
+}
+
 // said returns the engine's last words. Call it once the client has ended.
 func (c *client) said() string { return lastWords(c.stderr) }
 

@@ -92,7 +92,11 @@ func (in *instance) Build(layout plan.Layout) (err error) {
 	if in.scratch, err = newScratch(in.Env, in.name, in.engine); err != nil {
 		return fault.Wrap(err, "cannot make the container's scratch folder", "make room in "+in.Env.Tilde(in.Env.StateDir()))
 	}
-	if in.tree, err = newTree(in.scratch.dir, layout.Steps, in.Request); err != nil {
+	steps := layout.Steps
+	if in.engine.name == docker && in.engine.rootless {
+		steps = withRootAtHome(steps, in.Env.Home)
+	}
+	if in.tree, err = newTree(in.scratch.dir, steps, in.Request); err != nil {
 		return err
 	}
 	if in.tree.writable(in.engine.program) {
@@ -129,7 +133,7 @@ func (in *instance) Boot(layout plan.Layout) (io.ReadWriteCloser, []byte, error)
 
 // Halt implements link.Machine. The guest ends by itself once its stream has.
 func (in *instance) Halt() {
-	if !in.client.endedWell() {
+	if !in.client.endedWell() && !in.client.lackedImage() {
 		in.engine.remove(in.name)
 		in.client.kill()
 	}
@@ -140,10 +144,10 @@ var errNoImage = errors.New("the image is not on this machine")
 // Explain implements link.Machine.
 func (in *instance) Explain(lost error) error {
 	said, name := in.client.said(), in.engine.name
-	switch lower := strings.ToLower(said); {
+	switch {
 	case errors.Is(lost, link.ErrSilent):
 		return fault.Wrap(lost, "the container was ended", fmt.Sprintf("see whether `%s info` answers", name))
-	case strings.Contains(lower, "no such image") || strings.Contains(lower, "image not known"):
+	case in.client.lackedImage():
 		image := fault.ShellWord(in.tree.image)
 		return fault.Wrap(errNoImage, "cannot use "+image, fmt.Sprintf("get it with `%s pull %s`; paddock pulls nothing itself", name, image))
 	case said == "":

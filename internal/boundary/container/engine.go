@@ -11,9 +11,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -36,8 +34,6 @@ const (
 	docker, podman = "docker", "podman"
 	// errandPatience bounds a call to the engine other than the run.
 	errandPatience = time.Minute
-	// pingPatience leaves time for a daemon that systemd starts at the first call.
-	pingPatience = 20 * time.Second
 )
 
 // engine is how to call Docker or Podman.
@@ -47,6 +43,8 @@ type engine struct {
 	uid, gid      int
 	// rootless is set if the engine runs as the user.
 	rootless bool
+	// originals are the host's folders that the engine has under other names.
+	originals []string
 }
 
 // findEngine prefers Docker if its daemon answers.
@@ -88,57 +86,6 @@ func findProgram(env userenv.Env, name string) string {
 
 func runtimeDir(env userenv.Env) string {
 	return cmp.Or(env.Get("XDG_RUNTIME_DIR"), fmt.Sprint("/run/user/", env.UID))
-}
-
-// findDaemon names the socket outright: a daemon elsewhere would mount its own machine's files.
-func (e *engine) findDaemon(env userenv.Env) error {
-	sockets := []string{"/var/run/docker.sock", runtimeDir(env) + "/docker.sock"}
-	if host := env.Get("DOCKER_HOST"); host != "" {
-		socket, local := strings.CutPrefix(host, "unix://")
-		if !local {
-			return fault.New("DOCKER_HOST is not a Unix socket, and the container needs this machine's files", "unset it, or set "+EngineVar+"=podman")
-		}
-		sockets = []string{socket}
-	}
-	var err error
-	for _, socket := range sockets {
-		if failure := ping(socket); failure != nil {
-			err = cmp.Or(err, failure)
-			continue
-		}
-		var stat unix.Stat_t
-		e.rootless = env.UID != 0 && unix.Stat(socket, &stat) == nil && int(stat.Uid) == env.UID
-		e.env = append(slices.Clip(e.env), "DOCKER_HOST=unix://"+socket, "DOCKER_CONTEXT=")
-		return nil
-	}
-	if errors.Is(err, errMute) {
-		return fault.Wrap(err, "Docker's daemon does not answer", "restart it (`sudo systemctl restart docker`), and check DOCKER_HOST")
-	}
-	if errors.Is(err, os.ErrPermission) {
-		return fault.Wrap(err, "Docker's daemon does not admit you", "use rootless Docker or Podman, or join the group that owns the socket")
-	}
-	return fault.Wrap(err, "Docker's daemon is not running", "start it (`sudo systemctl start docker`), or install podman")
-}
-
-var errMute = errors.New("no reply to a ping")
-
-// ping finds out a daemon that has hung, on which Docker's own client waits for ever.
-func ping(socket string) error {
-	conn, err := net.DialTimeout("unix", socket, pingPatience)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(pingPatience))
-	const want = "HTTP/"
-	reply := make([]byte, len(want))
-	if _, err = io.WriteString(conn, "GET /_ping HTTP/1.0\r\n\r\n"); err == nil {
-		_, err = io.ReadFull(conn, reply)
-	}
-	if err != nil || string(reply) != want {
-		return fmt.Errorf("%w on %s", errMute, socket)
-	}
-	return nil
 }
 
 // engineSockets are where engines listen. Whoever reaches one commands the host.
@@ -196,7 +143,7 @@ func (e engine) runArgs(name, hostname string, t *tree) []string {
 			"--image-volume=ignore", "--pids-limit=0", "--systemd=false")
 	}
 	for _, m := range t.mounts {
-		if m.Device {
+		if m.Source = e.view(m.Source); m.Device {
 			args = append(args, "--device="+m.Source+":"+m.Target+":rw")
 		} else {
 			args = append(args, "--mount", m.flag())

@@ -67,7 +67,7 @@ func (e expectation) check() error {
 		case err != nil:
 			return fmt.Errorf("the engine did not mount %s: %w", m.Target, err)
 		case stat.Rdev != m.Rdev || !m.Device && (stat.Dev != m.Dev || stat.Ino != m.Ino):
-			return fmt.Errorf("%s changed while the container started, or the engine runs on another kernel; try again", m.Target)
+			return fmt.Errorf("the engine mounted another %s: it changed during the start, or the engine has its own view of files, as Docker Desktop and a snap have", m.Target)
 		case m.ReadOnly && system.Flags&unix.ST_RDONLY == 0:
 			return fmt.Errorf("the engine left %s writable", m.Target)
 		case m.Target == e.Own && int(stat.Uid) != os.Getuid():

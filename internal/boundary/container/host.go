@@ -26,10 +26,10 @@ func statNoLinks(name string) (stat unix.Stat_t, err error) {
 	return stat, unix.Fstat(fd, &stat)
 }
 
-// hostMounts returns this process's mount points.
-func hostMounts() ([]string, error) {
+// mountsOf returns the mount points of a process, named as in /proc.
+func mountsOf(process string) ([]string, error) {
 	const pointField = 4
-	table, err := os.ReadFile("/proc/self/mountinfo")
+	table, err := os.ReadFile("/proc/" + process + "/mountinfo")
 	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 	var points []string
 	for line := range strings.Lines(string(table)) {

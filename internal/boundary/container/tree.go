@@ -71,7 +71,7 @@ func newTree(dir string, steps []plan.Step, r boundary.Request) (t *tree, err er
 	defer t.files.Close()
 	self, err := os.Executable()
 	if err == nil {
-		t.below, err = hostMounts()
+		t.below, err = mountsOf("self")
 	}
 	if err = errors.Join(err, t.files.Mkdir(rootFolder, 0o755), t.files.Mkdir(blankFolder, 0), t.files.WriteFile(blankFile, nil, 0)); err != nil {
 		return nil, err
