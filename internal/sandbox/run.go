@@ -95,6 +95,11 @@ func (s *Sandbox) run() (terminal.Result, error) {
 			Argv: s.Command, Env: s.plan.Env, Dir: s.Env.Dir, Whole: true, Screen: s.voice.screen,
 		})
 	}
+	if image := s.Policy().Image.Value; image != "" && fault.Code(err) == fault.CodeNotFound {
+		// What the host has is beside the point.
+		err = &fault.Error{Cause: fmt.Sprintf("%s, or its interpreter, is not in the image %s", fault.ShellWord(s.Command[0]), image),
+			Remedy: "use an image that has it, or do without one to have the host's programs", Code: fault.CodeNotFound}
+	}
 	if limit := s.limitReached(); limit != nil {
 		err = limit
 	} else if errors.Is(err, terminal.ErrGone) {

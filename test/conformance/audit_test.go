@@ -46,6 +46,8 @@ func auditMachine(t *testing.T) *rig.Machine {
 		m.ServeTCP("unix", socket, func(net.Conn) { t.Errorf("the audit connected to %s", socket) })
 	}
 	m.Setenv("XDG_RUNTIME_DIR", m.Path("~/run"))
+	// Podman calls on the session bus for itself, which must not pass for the audit's doing.
+	m.Setenv("DBUS_SESSION_BUS_ADDRESS", "unix:path="+m.Path("~/run/no-bus"))
 	m.Setenv("SSH_AUTH_SOCK", m.Path("~/run/agent"))
 	m.Setenv("DEPLOY_TOKEN", auditSecret)
 	return m

@@ -103,6 +103,9 @@ func TestS45NoUserNamespaces(t *testing.T) {
 	m.Outside(outer+"--disable-userns paddock run -- touch ran").Exits(125).Says("user namespace", "fix:")
 	m.WantAbsent("ran")
 	m.Outside(outer+"--disable-userns paddock doctor").Exits(1).Prints("fail", "user namespace", "fix:")
+	if rig.Boundary() == "container" {
+		return // AppArmor would judge Podman, which also cannot start inside another user namespace
+	}
 
 	m.Write("~/on", "1\n")
 	restricted := "--tmpfs /proc/sys/kernel --ro-bind ~/on /proc/sys/kernel/apparmor_restrict_unprivileged_userns "
@@ -122,7 +125,11 @@ func TestS46MaskedProc(t *testing.T) {
 		m.WantFile("ran", "")
 		return
 	}
-	result.Exits(125).Says("/proc", "systempaths=unconfined")
+	if result.Exits(125); rig.Boundary() == "container" {
+		result.Says("user namespace", "outside any other") // Podman does not get as far as /proc
+	} else {
+		result.Says("/proc", "systempaths=unconfined")
+	}
 	m.WantAbsent("ran")
 }
 

@@ -99,8 +99,7 @@ func (c *client) kill() {
 func (c *client) lackedImage() bool {
 	select {
 	case <-c.ended:
-		said := strings.ToLower(c.said())
-		return strings.Contains(said, "no such image") || strings.Contains(said, "image not known")
+		return mentions(c.said(), "no such image", "image not known")
 	default:
 		return false
 	}
@@ -109,10 +108,13 @@ func (c *client) lackedImage() bool {
 // said returns the engine's last words. Call it once the client has ended.
 func (c *client) said() string { return lastWords(c.stderr) }
 
+// chatter marks the lines that engines print whatever has gone wrong.
+var chatter = []string{" run --help'", "is not a shared mount", "Resource limits are not supported"}
+
 func lastWords(output []byte) string {
 	var kept []string
 	for line := range strings.Lines(string(output)) {
-		if line = strings.TrimSpace(line); line != "" && !strings.Contains(line, " run --help'") {
+		if line = strings.TrimSpace(line); line != "" && !mentions(line, chatter...) {
 			kept = append(kept, line)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"paddock/internal/boundary"
@@ -59,8 +60,17 @@ func (w wall) Features() plan.Features {
 
 // Probe implements boundary.Prober.
 func (w wall) Probe() error {
-	_, err := findEngine(w.Env)
-	return err
+	e, err := findEngine(w.Env)
+	if err != nil || e.name != podman || !e.rootless {
+		return err
+	}
+	switch ids, err := e.errand(nil, "unshare", "cat", "/proc/self/uid_map"); {
+	case err != nil:
+		return e.failure(lastWords(ids))
+	case len(slices.DeleteFunc(strings.Split(string(ids), "\n"), func(line string) bool { return len(strings.Fields(line)) != 3 })) < 2:
+		return fault.New("rootless podman has only your own id to map", subordinateRemedy)
+	}
+	return nil
 }
 
 // Launch starts nothing: a container's mounts are the plan's, and so wait for Build.
@@ -119,6 +129,14 @@ func (in *instance) Build(layout plan.Layout) (err error) {
 // PID implements boundary.Instance.
 func (in *instance) PID() int { return in.pid }
 
+// HostPID implements boundary.Measurable.
+func (in *instance) HostPID() (int, error) {
+	if in.pid == 0 {
+		return 0, fmt.Errorf("the processes of %s are out of paddock's sight", in.engine.name)
+	}
+	return in.pid, nil
+}
+
 // Boot implements link.Machine.
 func (in *instance) Boot(layout plan.Layout) (io.ReadWriteCloser, []byte, error) {
 	setup, err := json.Marshal(expectation{Mounts: in.tree.mounts, Own: in.tree.own, Image: in.tree.image != ""})
@@ -137,23 +155,6 @@ func (in *instance) Halt() {
 		in.engine.remove(in.name)
 		in.client.kill()
 	}
-}
-
-var errNoImage = errors.New("the image is not on this machine")
-
-// Explain implements link.Machine.
-func (in *instance) Explain(lost error) error {
-	said, name := in.client.said(), in.engine.name
-	switch {
-	case errors.Is(lost, link.ErrSilent):
-		return fault.Wrap(lost, "the container was ended", fmt.Sprintf("see whether `%s info` answers", name))
-	case in.client.lackedImage():
-		image := fault.ShellWord(in.tree.image)
-		return fault.Wrap(errNoImage, "cannot use "+image, fmt.Sprintf("get it with `%s pull %s`; paddock pulls nothing itself", name, image))
-	case said == "":
-		return fault.New("the container ended unexpectedly", "see whether something killed it, such as a lack of memory")
-	}
-	return fault.New(fmt.Sprintf("%s failed: %s", name, fault.Escape(said)), fmt.Sprintf("see whether `%s run` works for you; or use --boundary native", name))
 }
 
 // OpenDir implements boundary.Instance. Every folder inside is one of the host's.

@@ -63,6 +63,10 @@ func findEngine(env userenv.Env) (engine, error) {
 			continue
 		}
 		if name == podman {
+			// These would lead to a Podman elsewhere, which mounts its own machine's files.
+			e.env = slices.DeleteFunc(slices.Clone(e.env), func(v string) bool {
+				return strings.HasPrefix(v, "CONTAINER_HOST=") || strings.HasPrefix(v, "CONTAINER_CONNECTION=")
+			})
 			return e, nil
 		}
 		if failure = e.findDaemon(env); failure == nil {
@@ -199,8 +203,7 @@ func (e engine) importRoot(links map[string]string) error {
 		return err
 	}
 	if said, err := e.errand(archive.Bytes(), "import", "-", rootName(links)); err != nil {
-		return fault.Wrap(err, fmt.Sprintf("%s cannot make the empty root (%s)", e.name, fault.Escape(lastWords(said))),
-			fmt.Sprintf("see whether `%s info` answers", e.name))
+		return fmt.Errorf("make the empty root: %w", e.failure(cmp.Or(lastWords(said), err.Error())))
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
@@ -180,6 +181,9 @@ func (t *tree) inScratch(target string) (string, bool) {
 func (t *tree) put(m mount, hides bool) error {
 	if m.Target == "/" {
 		return errors.New("the root cannot be replaced")
+	}
+	if !utf8.ValidString(m.Source + m.Target) {
+		return fault.New("an engine takes only names that are UTF-8", "rename it, or use --boundary native")
 	}
 	stat, err := statNoLinks(m.Source)
 	if err != nil {
