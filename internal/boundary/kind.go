@@ -58,6 +58,10 @@ const (
 	ExactTerminal Ability = "exact-terminal"
 	// Renames moves files into and out of a folder that holds a hidden or protected file.
 	Renames Ability = "renames"
+	// SpecialFiles shows the host a named pipe or socket that is made inside.
+	SpecialFiles Ability = "special-files"
+	// HostKernel tells programs of the host's kernel and processors.
+	HostKernel Ability = "host-kernel"
 	// FullProc has all that Linux tells of a process in /proc.
 	FullProc Ability = "full-proc"
 )

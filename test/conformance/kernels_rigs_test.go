@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -91,10 +92,51 @@ func TestOwnKernelFaultsNameTheirRemedy(t *testing.T) {
 		dies := m.Script("~/engine", "#!/bin/sh\nprintf 'out of \\033[31mluck\\n' >&2\nexit 1\n")
 		m.With(variable+"="+dies).Paddock(run...).Exits(125).Says("has ended", "luck", "fix:").Lacks("\033")
 		if boundary == "vm" {
+			const cached = "cksum ~/.cache/paddock/vm/*"
+			whole := m.Outside(cached).OK().Prints(".cpio", ".elf").Stdout
+			m.Outside("truncate -s 1M ~/.cache/paddock/vm/*").OK()
+			m.With(variable + "=" + dies).Paddock(run...).Exits(125)
+			m.Outside(cached).OK().Is(whole)
 			m.With("PADDOCK_VM_KERNEL=" + m.Mkdir("~/empty")).Paddock(run...).Exits(125).Says("linux-image-cloud")
 		}
 		m.Policy(`{"limits": {"memory": "1G"}}`)
 		m.Paddock(run...).Exits(125).Says("limits.memory")
 		m.WantAbsent("ran")
+	})
+}
+
+func TestGVisorUsesAnImage(t *testing.T) {
+	t.Parallel()
+	onEngines(t, func(t *testing.T, m *rig.Machine, engine string) {
+		const image = "localhost/tiny:1"
+		run := func(image, line string, flags ...string) rig.Result {
+			return m.Exec(slices.Concat([]string{rig.Binary(), "run", "--boundary", "gvisor", "--image", image}, flags, []string{"--", "bash", "-c", line})...)
+		}
+		run(image, "true").Exits(125).Says(engine + " pull " + image)
+		run("./absent.tar", "true").Exits(125).Says("does not exist", "docker save")
+		build := func(release string) {
+			m.In(m.Elsewhere).Outside(`mkdir -p etc opt/bin && echo ` + release + ` > etc/release && cp /bin/bash /bin/cat opt/bin &&
+				cp --parents $(ldd /bin/bash | grep -o '[[:space:]]/[^ ]*') . &&
+				tar c . | ` + engine + ` import -c 'ENV PATH=/opt/bin' -c 'ENV FROM=image' - ` + image).OK()
+		}
+		build("first")
+		m.Write(".env", "TOKEN=made-up\n")
+		m.World.HTTP("allowed.test", rig.Text("fetched"))
+		run(image, `cat /etc/release; echo $FROM $UID; echo mine > made; echo x > /etc/release || echo x > /etc/new || test -e /usr/bin/git || cat .env || echo held
+			exec 3<>/dev/tcp/allowed.test/80; printf 'GET / HTTP/1.0\r\nHost: allowed.test\r\n\r\n' >&3; cat <&3`, "--allow-host", "allowed.test").
+			OK().Prints(fmt.Sprintf("first\nimage %d\nheld\n", m.UID), "fetched").Says("unpacking")
+		m.WantFile("made", "mine\n")
+		run(image, "cat /etc/release").OK().Is("first").Lacks("unpacking")
+
+		build("second")
+		run(image, "cat /etc/release").OK().Is("second")
+		m.Outside(engine + " save -o ~/saved.tar " + image).OK()
+		run("~/saved.tar", "cat /etc/release").OK().Is("second")
+		if engine == "podman" {
+			m.Outside("rm -r ~/.cache/paddock && podman save --format oci-dir -o ~/layout " + image).OK()
+			run("oci:"+m.Path("~/layout"), "cat /etc/release").OK().Is("second")
+		}
+		m.Policy(`{"process": {"denyExec": ["only-in-the-image"]}}`)
+		run(image, "true").Exits(125).Says("cannot cover the files of an image")
 	})
 }

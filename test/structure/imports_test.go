@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"sandbox"},
 	{"boundary", "link", "gateway", "stage", "guard", "control", "watch", "claudebox", "hosting", "bridge", "hermes", "remote"},
 	{
-		"guest", "plan", "probe", "toolchain", "gitconfig", "caches", "limits", "secret", "standin", "journal",
+		"guest", "plan", "image", "probe", "toolchain", "gitconfig", "caches", "limits", "secret", "standin", "journal",
 		"config", "registry", "cloud", "mcp", "agentstate", "terminal", "secretref", "catrust", "learn", "observe", "account", "provenance",
 	},
 	{"profile"},

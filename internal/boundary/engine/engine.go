@@ -36,8 +36,8 @@ type Engine struct {
 	Guest plan.Features
 	// Patience bounds each wait for the guest; see link.Host.
 	Patience time.Duration
-	// Prepare says how to start a guest for a layout.
-	Prepare func(plan.Layout) (Start, error)
+	// Prepare says how to start a guest for a layout, whose steps it may replace.
+	Prepare func(*plan.Layout) (Start, error)
 }
 
 // Start is how an engine is started. Its stdin is the stream to the guest, and
@@ -102,7 +102,7 @@ type machine struct {
 }
 
 func (m *machine) Boot(layout plan.Layout) (io.ReadWriteCloser, []byte, error) {
-	start, err := m.Prepare(layout)
+	start, err := m.Prepare(&layout)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -9,9 +9,11 @@ import (
 	"encoding/json"
 	"os"
 	"slices"
+	"strings"
 
 	"paddock/internal/boundary"
 	"paddock/internal/boundary/engine"
+	"paddock/internal/image"
 	"paddock/internal/plan"
 )
 
@@ -28,7 +30,6 @@ func Kind() boundary.Kind {
 	return boundary.Kind{
 		Name: "gvisor",
 		Lacks: []boundary.Lack{
-			{Ability: boundary.Image, Effect: "it shows the host's system folders, and no image"},
 			{Ability: boundary.Limits, Effect: "only time can be limited"},
 			{Ability: boundary.HostSockets, Effect: "its kernel has no way to the host's sockets"},
 			{Ability: boundary.Devices, Effect: "its kernel has none of the host's devices"},
@@ -46,6 +47,8 @@ func Kind() boundary.Kind {
 			{Ability: boundary.AsRoot, Effect: "root cannot start it"},
 			{Ability: boundary.CallFilter, Effect: "no call is filtered, so user namespaces can be made, in gVisor's kernel only"},
 			{Ability: boundary.ExactTerminal, Effect: "there is no /dev/tty or Ctrl-Z, Ctrl-D may be missed, and Ctrl-C sends no signal once a program has changed the terminal's modes"},
+			{Ability: boundary.SpecialFiles, Effect: "a named pipe or socket that is made inside exists only there"},
+			{Ability: boundary.HostKernel, Effect: "uname tells of gVisor's kernel"},
 			{Ability: boundary.FullProc, Effect: "its /proc leaves out parts of a process's state"},
 			{Ability: boundary.Renames, Effect: "a rename into or out of a folder that holds a hidden or protected file fails, as between disks"},
 		},
@@ -58,20 +61,40 @@ func newBoundary(r boundary.Request) (boundary.Boundary, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.Policy != nil && r.Policy.Image.Value != "" {
+		if err := image.Check(r.Policy); err != nil {
+			return nil, err
+		}
+	}
 	return engine.Engine{
 		Name:    "runsc",
 		Remedy:  "check that `runsc --rootless --network=none do true` works, or use --boundary native",
-		Prepare: func(layout plan.Layout) (engine.Start, error) { return start(runsc, layout) },
+		Prepare: func(layout *plan.Layout) (engine.Start, error) { return start(r, runsc, layout) },
 	}, nil
 }
 
-func start(runsc engine.Program, layout plan.Layout) (engine.Start, error) {
+func start(r boundary.Request, runsc engine.Program, layout *plan.Layout) (engine.Start, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return engine.Start{}, err
 	}
+	var img image.Image
+	if name := r.Policy.Image.Value; name != "" {
+		if img, err = image.Get(r.Env, name, r.Notef); err == nil {
+			layout.Steps, err = img.Steps(layout.Steps, r.Env.Dir)
+		}
+		if err != nil {
+			return engine.Start{}, err
+		}
+		for i, step := range layout.Steps {
+			// Paddock's own file may have gone with the host's system.
+			if step.Op == plan.Link && step.Source == self {
+				layout.Steps[i].Source = guestPath
+			}
+		}
+	}
 	first, firstSteps := become(os.Geteuid(), os.Getegid())
-	config, err := json.Marshal(specFor(layout, first))
+	config, err := json.Marshal(specFor(*layout, first))
 	return engine.Start{
 		Argv: []string{
 			// Otherwise runsc starts itself again for this, which takes ten times as long.
@@ -81,6 +104,7 @@ func start(runsc engine.Program, layout plan.Layout) (engine.Start, error) {
 			"--file-access=shared", "--overlay2=none",
 			"run", "--bundle=" + bundle, "paddock",
 		},
+		Setup: []byte(strings.Join(img.Env, "\x00")),
 		Steps: slices.Concat(runsc.Steps, firstSteps, []plan.Step{
 			{Op: plan.File, Target: bundle + "/config.json", Data: config},
 			{Op: plan.File, Target: engine.Root + statxPath, Data: statxLibrary(), ReadOnly: true},

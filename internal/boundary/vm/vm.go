@@ -45,6 +45,7 @@ func Kind() boundary.Kind {
 			{Ability: boundary.PortHints, Effect: "a connection to a port of the host's loopback is refused without a hint"},
 			{Ability: boundary.OtherUser, Effect: "commands run as you"},
 			{Ability: boundary.AsRoot, Effect: "root cannot start it"},
+			{Ability: boundary.HostKernel, Effect: "uname and nproc tell of the machine's own kernel and processors"},
 			{Ability: boundary.Renames, Effect: "a rename into or out of a folder that holds a hidden or protected file fails, as between disks"},
 		},
 		New: newBoundary,
@@ -104,7 +105,7 @@ func newBoundary(r boundary.Request) (boundary.Boundary, error) {
 	return e, nil
 }
 
-func (p parts) start(layout plan.Layout) (engine.Start, error) {
+func (p parts) start(layout *plan.Layout) (engine.Start, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return engine.Start{}, err
@@ -140,4 +141,3 @@ func Bare(env userenv.Env, init string) ([]string, error) {
 	image, initramfs, err := p.bootFiles(init, []string{"virtio_pci", "virtiofs"})
 	return slices.Concat(p.serverArgs("/"), []string{"--"}, p.qemuArgs(image, initramfs)), err
 }
-
