@@ -24,6 +24,9 @@ func (t *trial) isScratch(dir string) bool {
 	if !t.enclosed {
 		return false
 	}
+	if declaredScratch(dir) {
+		return true
+	}
 	if err := unix.Statfs(dir, &system); err != nil && dir != "/" {
 		return t.isScratch(filepath.Dir(dir))
 	}

@@ -51,6 +51,7 @@ func (t *terminal) typed() string {
 		modes.Cc[unix.VMIN], modes.Cc[unix.VTIME] = 0, 0
 		_ = unix.IoctlSetTermios(fd, kernel.SetModes, modes)
 	}
+	_ = unix.SetNonblock(fd, true) // gVisor's terminals ignore those modes
 	buffer := make([]byte, 4096)
 	n, _ := unix.Read(fd, buffer)
 	return string(buffer[:max(n, 0)])

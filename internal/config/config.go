@@ -180,6 +180,9 @@ func (l *loader) machine(r Request) error {
 	if r.system != "" {
 		return l.optional(r.system, policy.LayerSystem)
 	}
+	if r.Env.Inside() && isCovered(filepath.Dir(SystemFile)) {
+		return nil // the sandbox that hides it enforces it
+	}
 	return l.optional(SystemFile, policy.LayerSystem)
 }
 

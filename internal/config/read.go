@@ -21,6 +21,13 @@ func absent(path string) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENAMETOOLONG)
 }
 
+// isCovered reports whether dir is the empty stand-in for a hidden folder. That is
+// the user's own, which no folder that root has made in /etc is.
+func isCovered(dir string) bool {
+	var stat syscall.Stat_t
+	return syscall.Lstat(dir, &stat) == nil && stat.Mode == syscall.S_IFDIR && int(stat.Uid) == os.Geteuid()
+}
+
 // ReadFile reads a file or a pipe that the user named, up to one byte more than
 // a policy may hold. It never waits for long.
 func ReadFile(path string) ([]byte, error) { return read(path, path, true) }

@@ -80,7 +80,7 @@ func (s *Sandbox) coverByRule(path string, isDir bool) func() {
 		if s.partlyHidden(path) {
 			return
 		}
-		planned := slices.ContainsFunc(s.currentPlan().Covers, func(step plan.Step) bool { return step.Target == path })
+		planned := slices.ContainsFunc(s.currentPlan().Steps, func(step plan.Step) bool { return step.Target == path })
 		if !c.covered[path] && !planned && !s.coversAreFixed() {
 			if c.added++; c.added > maxNewCovers {
 				s.warnf("more than %d new files match rules that hide or protect them; the rest are not covered in this run", maxNewCovers)

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -313,7 +314,9 @@ func TestAgentSettingsThatCannotBeParsedAreLeftAlone(t *testing.T) {
 		"echo '{' > " + path, "rm " + path + "; mkfifo " + path, "ln -sf ~/private.json " + path, "truncate -s 9G " + path,
 		`printf '{"model": "%5000000s"}' b > ` + path,
 	} {
-		agentRun(m, "claude", line).OK().Says("not saved", path)
+		if result := agentRun(m, "claude", line).OK(); rig.Has(boundary.SpecialFiles) || !strings.Contains(line, "mkfifo") {
+			result.Says("not saved", path)
+		}
 		m.WantFile(path, `{"model": "a"}`)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -106,7 +107,12 @@ func TestAuditFindsPaddockContained(t *testing.T) {
 	t.Parallel()
 	m := auditMachine(t)
 	wrapper := append([]string{"--"}, rig.PaddockArgs("run", "--secret", "DEPLOY_TOKEN=api.test", "--")...)
-	if report := auditOf(m, 0, wrapper...); len(report.with("contained")) != len(report.Checks) {
+	report := auditOf(m, 0, wrapper...)
+	untold := 0
+	if !rig.Has(boundary.FullProc) && slices.Contains(report.with("unknown"), "privileges") {
+		untold = 1
+	}
+	if len(report.with("contained"))+untold != len(report.Checks) {
 		t.Errorf("got %+v", report)
 	}
 	m.Paddock("run", "paddock", "audit", "--timeout", "2m").OK().Prints("0 exposed", "cannot be told from inside")

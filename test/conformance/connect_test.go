@@ -178,6 +178,7 @@ func TestBridgeIsOptIn(t *testing.T) {
 
 func TestAnEnginesSocketIsWarnedOf(t *testing.T) {
 	t.Parallel()
+	rig.Needs(t, boundary.HostSockets)
 	m := rig.New(t)
 	for _, socket := range []string{"~/run/podman/podman.sock", "~/engine", "~/database"} {
 		m.Mkdir("~/run/podman")

@@ -3,6 +3,7 @@ package conformance
 import (
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -26,12 +27,21 @@ func sameAsOutside(t *testing.T, prepare func(*rig.Machine), jobs []everydayJob)
 	}
 }
 
+// partWith returns a part of a job, if the boundary has what that needs.
+func partWith(ability boundary.Ability, part string) string {
+	if !rig.Has(ability) {
+		return ""
+	}
+	return part
+}
+
 func TestEverydayShell(t *testing.T) {
 	t.Parallel()
 	sameAsOutside(t, func(*rig.Machine) {}, []everydayJob{
 		{"who am I", `id -un; id -gn; id -u; echo ~ "$USER" "$SHELL" "$LANG"; getent passwd dev; umask; stat -c %U README`},
-		{"what machine is this", `uname -srm; nproc; . /etc/os-release; echo "$ID"; date +%Z; grep -c MemTotal /proc/meminfo; cat /sys/devices/system/cpu/online`},
-		{"limits", `ulimit -n; ulimit -Hn; ulimit -s; ulimit -c; nice; grep -E '^Sig(Blk|Ign)' /proc/self/status`},
+		{"what machine is this", `uname -sm; . /etc/os-release; echo "$ID"; date +%Z; grep -c MemTotal /proc/meminfo` +
+			partWith(boundary.HostKernel, `; uname -r; nproc; cat /sys/devices/system/cpu/online`)},
+		{"limits", `ulimit -n; ulimit -Hn; ulimit -s; ulimit -c; nice` + partWith(boundary.FullProc, `; grep -E '^Sig(Blk|Ign)' /proc/self/status`)},
 		{"streams by name", `bash -c 'cat <(echo one); echo two >/dev/stdout; echo three | cat /dev/stdin; echo four >/dev/stderr' 2>&1`},
 		{"devices", `head -c 8 /dev/urandom | wc -c; head -c 8 /dev/zero | wc -c; echo x 2>/dev/null >/dev/full || echo full`},
 		{"a broken pipe ends the writer", `bash -c 'yes | head -1; echo "${PIPESTATUS[0]}"'`},
@@ -101,6 +111,9 @@ func TestEverydayOddHomes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			if name == "root's" {
+				rig.Needs(t, boundary.AsRoot)
+			}
 			m := rig.New(t, option)
 			m.Write("~/notes", "private")
 			m.Repo(".")

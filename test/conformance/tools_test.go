@@ -3,6 +3,7 @@ package conformance
 import (
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -21,6 +22,7 @@ func TestS18SSHAgent(t *testing.T) {
 
 	m.Inside("ssh-add -l").Fails()
 	m.Inside(commit).Fails().Says("paddock connect signing")
+	rig.Needs(t, boundary.HostSockets)
 	m.Policy(`{"network": {"allowUnixSockets": ["$SSH_AUTH_SOCK"]}}`)
 	m.Inside("ssh-add -l && test ! -e ~/.ssh/id && "+commit).OK().Prints("dev-key", "SSH SIGNATURE")
 }

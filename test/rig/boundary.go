@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"regexp"
 	"strings"
 
 	"paddock/internal/boundary"
@@ -14,6 +15,8 @@ func Has(ability boundary.Ability) bool {
 	return err != nil || !lacking
 }
 
+var emulationNotice = regexp.MustCompile(`paddock: the virtual machine is emulated.*\n`)
+
 // withoutGaps drops the notices that every start of the boundary under test prints.
 func withoutGaps(output string) string {
 	kind, _ := sandbox.WallNamed(Boundary())
@@ -22,6 +25,9 @@ func withoutGaps(output string) string {
 			notice := "paddock: in the " + kind.Name + " boundary, " + lack.Effect
 			output = strings.ReplaceAll(strings.ReplaceAll(output, notice+"\r\n", ""), notice+"\n", "")
 		}
+	}
+	if kind.Name == "vm" {
+		output = emulationNotice.ReplaceAllString(output, "")
 	}
 	return output
 }

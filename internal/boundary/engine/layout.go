@@ -3,6 +3,7 @@
 package engine
 
 import (
+	"encoding/json"
 	"os"
 	"path"
 	"path/filepath"
@@ -63,7 +64,10 @@ func surround(layout plan.Layout, own []plan.Step) plan.Layout {
 	for _, dir := range kernelDirs {
 		steps = append(steps, plan.Step{Op: plan.Dir, Target: Root + dir})
 	}
-	steps = slices.Concat(steps, belowRoot(layout.Steps), own, []plan.Step{{Op: plan.Seal, Target: Root}})
+	mounts, _ := json.Marshal(layout.Mounts()) // such a map always can be
+	steps = slices.Concat(steps, belowRoot(layout.Steps), own, []plan.Step{
+		{Op: plan.File, Target: Root + plan.MountsFile, Data: mounts}, {Op: plan.Seal, Target: Root},
+	})
 	// Each engine confines itself further, in a user namespace of its own.
 	return plan.Layout{Steps: steps, Confinement: plan.Confinement{Nested: true}}
 }
