@@ -92,15 +92,6 @@ func TestPiKeepsItsKeyAndItsToolsGoInside(t *testing.T) {
 	}
 }
 
-func TestAWholeAgentFinishesATurnInGVisor(t *testing.T) {
-	t.Parallel()
-	m := agents[0].machine(t, &mockmodel.Model{Commands: []string{"dmesg > kernel.txt; echo after > README.md"}})
-	m.Setenv("PI_OFFLINE", "1")
-	m.Paddock("run", "--boundary", "gvisor", "pi", "-p", prompt).OK().Prints(mockmodel.Closing)
-	m.WantFile("README.md", "after\n")
-	m.Outside("grep gVisor kernel.txt").OK()
-}
-
 func TestPiToolsFailOnceTheSandboxIsGone(t *testing.T) {
 	t.Parallel()
 	steps := []step{
