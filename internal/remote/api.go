@@ -151,7 +151,11 @@ type box struct {
 func (s *server) create(ctx context.Context, request object) (*box, error) {
 	request["timeout"], request["autoPause"], request["autoPauseMemory"] = int(lease.Seconds()), true, false
 	b := &box{server: s}
-	err := s.control(ctx, http.MethodPost, "/v2/sandboxes", request, b)
+	// An interruption waits a little for the answer, without which the sandbox could not be removed.
+	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })()
+	err := s.control(patient, http.MethodPost, "/v2/sandboxes", request, b)
 	if err == nil && (b.ID == "" || len(b.ID) > 64 || strings.Trim(b.ID, "abcdefghijklmnopqrstuvwxyz0123456789") != "") {
 		err = errors.New("the answer names no sandbox")
 	}

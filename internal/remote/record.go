@@ -108,7 +108,11 @@ func (r *record) forget(ctx context.Context, v Voice) {
 }
 
 func (r *record) stranded(err error) error {
-	return fault.Wrap(err, fmt.Sprintf("the changes of %s are still on %s, in the sandbox %s", r.Name, r.Server, r.Sandbox),
+	cause := "the changes of %s are still on %s, in the sandbox %s"
+	if refused(err, "404") {
+		cause = "the changes of %s cannot be fetched: %s has lost the sandbox %s, or it is another key's"
+	}
+	return fault.Wrap(err, fmt.Sprintf(cause, r.Name, r.Server, r.Sandbox),
 		fmt.Sprintf("fetch them with `paddock diff %s` here, with the same %s and %s; to give them up, delete %s",
 			fault.ShellWord(r.Name), ServerVar, KeyVar, fault.ShellWord(r.env.Tilde(r.path))))
 }
@@ -169,13 +173,13 @@ func (r *record) fetch(ctx context.Context, v Voice) (int, error) {
 		if !im.Sent(e.Path) && covers(hidden, file) {
 			why = "(it was hidden)"
 		} else if !covers(writable, file) {
-			why = "(it was read-only)"
+			file, why = topmostBeside(writable, file, spec.Project), "(it was read-only)"
 		}
 		if why != "" && !slices.ContainsFunc(spec.Denials, func(rule guard.Rule) bool { return fsutil.Within(file, string(rule.Path)) }) {
 			if held++; held > maxHeld {
 				return fmt.Errorf("more than %d hidden or read-only paths were changed", maxHeld)
 			}
-			spec.Denials = append(slices.Clip(spec.Denials), guard.Rule{Text: fsutil.Name(e.Path + " " + why), Path: fsutil.Name(file)})
+			spec.Denials = append(slices.Clip(spec.Denials), guard.Rule{Text: fsutil.Name(file[len(spec.Project)+1:] + " " + why), Path: fsutil.Name(file)})
 		}
 		return im.Add(e, content)
 	})
@@ -190,6 +194,18 @@ func (r *record) fetch(ctx context.Context, v Voice) (int, error) {
 		return 0, err
 	}
 	return im.Seal(spec)
+}
+
+// topmostBeside returns the largest folder in the project that holds file and nothing that rules grant.
+func topmostBeside(rules []policy.PathRule, file, project string) string {
+	for dir := filepath.Dir(file); dir != project; file, dir = dir, filepath.Dir(dir) {
+		if slices.ContainsFunc(rules, func(rule policy.PathRule) bool {
+			return fsutil.Within(rule.Base(), dir) || rule.Glob && fsutil.Within(dir, rule.Base())
+		}) {
+			break
+		}
+	}
+	return file
 }
 
 func covers(rules []policy.PathRule, file string) bool {
@@ -231,7 +247,7 @@ func resume(ctx context.Context, env userenv.Env, path, name string, v Voice) er
 		err = errors.New(ServerVar + " names another server")
 	}
 	if err != nil && r.Ran && !stage.Imported(env, r.spec()) {
-		return r.stranded(errors.New(err.Error()))
+		return r.stranded(err)
 	} else if err != nil {
 		return nil //nolint:nilerr // nothing is at stake, and a later call removes the sandbox
 	}

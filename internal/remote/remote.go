@@ -161,7 +161,7 @@ func (j *Job) send(ctx context.Context, s *server) (*record, error) {
 	}
 	r, err := j.newRecord(b, started, l.hidden)
 	if err != nil {
-		return nil, errors.Join(err, b.kill(ctx))
+		return nil, errors.Join(err, b.kill(context.WithoutCancel(ctx)))
 	}
 	bar := j.newProgress("sending", l.size)
 	parcelOut, parcelIn := io.Pipe()

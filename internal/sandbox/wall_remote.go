@@ -83,6 +83,9 @@ func (s *Sandbox) gatherSecrets() error {
 		s.adoptProviderKeys()
 		s.withholdValues(credentials)
 	}
+	if record := s.hosting.record; record != nil && len(record.Connections) > 0 {
+		s.notef("the logins of `paddock connect` stay on this machine; to send a token, use --secret")
+	}
 	if s.Policy().Network.Off.Value {
 		s.secrets.all = nil
 	}

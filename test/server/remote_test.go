@@ -71,12 +71,12 @@ func TestRemoteEditsDuringTheRunConflict(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
 	m = clientOf(m, served.Start(t, m).URL)
-	for _, name := range []string{"sub/edited", "sub/deleted", "sub/touched", "above"} {
+	for _, name := range []string{"sub/edited", "sub/deleted", "sub/touched", "other/above"} {
 		m.Write(name, "first\n")
 	}
 	m.Repo(".")
 	m = m.In(m.Path("sub"))
-	p := m.Start(remotely(`for f in edited deleted touched ../above; do echo theirs >$f; done; echo ready; read _`)...)
+	p := m.Start(remotely(`for f in edited deleted touched ../other/above; do echo theirs >$f; done; echo ready; read _`)...)
 	p.Expect("ready")
 	m.Outside(`echo mine >edited; rm deleted; touch touched`).OK()
 	p.Send("\n")
@@ -85,7 +85,7 @@ func TestRemoteEditsDuringTheRunConflict(t *testing.T) {
 	m.Paddock("discard", "--", "edited", "deleted").OK()
 	m.Paddock("apply").OK().Says("read-only")
 	m.WantFile("touched", "theirs\n")
-	m.WantFile("../above", "first\n")
+	m.WantFile("../other/above", "first\n")
 }
 
 func TestRemoteStreamsSignalsAndTerminal(t *testing.T) {
@@ -141,6 +141,12 @@ func TestRemoteTakesThePolicyAlong(t *testing.T) {
 	if got := api.Requests(); len(got) != 1 || got[0].Header.Get("Authorization") != "Bearer "+token {
 		t.Errorf("the host got %v", got)
 	}
+	provider := m.World.HTTPS("api.anthropic.com", rig.Text("answer"))
+	m.With("ANTHROPIC_API_KEY="+token+"-key").Exec(remotely(`env; curl -sS -H "X-Api-Key: $ANTHROPIC_API_KEY" https://api.anthropic.com`, "--profile", "claude")...).
+		OK().Prints("answer").Lacks(token, m.Home+"/")
+	if got := provider.Requests()[0].Header.Get("X-Api-Key"); got != token+"-key" {
+		t.Errorf("the provider got %q", got)
+	}
 	m.Exec("grep", "-rl", token, m.Path("~/.local")).Exits(1)
 	m.Exec(remotely(`curl -s https://open.test`, "--no-network")...).Fails()
 
@@ -155,6 +161,20 @@ func TestRemoteTakesThePolicyAlong(t *testing.T) {
 	} {
 		m.With(variable).Exec(remotely("true")...).Exits(125).Says(said)
 	}
+}
+
+func TestRemoteKeepsChangesPastALimit(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	s := served.Start(t, m, "--disk", "4M")
+	m = clientOf(m, s.URL)
+	m.Exec(remotely(`echo kept >made; for i in 1 2 3; do head -c 2M /dev/zero >/tmp/$i; done; sleep 600`)...).Exits(125).Says("disk limit", "staged changes: 1")
+	m.Paddock("apply").OK()
+	m.WantFile("made", "kept\n")
+
+	m.Outside("head -c 5M /dev/zero >large").OK()
+	m.Exec(remotely("echo ran")...).Exits(125).Says("cannot send the project").Lacks("ran\n")
+	wantNoSandbox(t, s)
 }
 
 // line is a way to a server that a test can cut.

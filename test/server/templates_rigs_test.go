@@ -4,6 +4,7 @@ package server
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
 	"paddock/test/rig"
@@ -12,7 +13,7 @@ import (
 
 func TestTemplatesInOtherBoundaries(t *testing.T) {
 	t.Parallel()
-	for boundary, hog := range map[string]string{"container": "400M", "gvisor": "400M", "vm": ""} {
+	for boundary, memory := range map[string]string{"container": "256M", "gvisor": "256M", "vm": "300M"} {
 		t.Run(boundary, func(t *testing.T) {
 			t.Parallel()
 			m := rig.New(t)
@@ -22,7 +23,7 @@ func TestTemplatesInOtherBoundaries(t *testing.T) {
 			}
 			m.World.HTTP("open.test", rig.Text("open"))
 			m.World.HTTP("denied.test", rig.Text("denied"))
-			m.Write("~/templates/walled.json", `{"boundary": "`+boundary+`", "limits": {"memory": "300M", "pids": 60}}`)
+			m.Write("~/templates/walled.json", `{"boundary": "`+boundary+`", "limits": {"memory": "`+memory+`", "pids": 60}}`)
 			s := served.Start(t, m, "--templates", m.Path("~/templates"))
 			b := create(t, s, `{"templateID": "walled", "network": {"denyOut": ["`+m.World.Address("denied.test")+`"]}}`)
 
@@ -34,11 +35,11 @@ func TestTemplatesInOtherBoundaries(t *testing.T) {
 			want(t, b.API("POST", "/pause", ""), 204, "")
 			want(t, b.API("POST", "/connect", ""), 201, "")
 			want(t, b.API("GET", "/metrics", ""), 200, "memUsed")
-			if hog == "" {
+			if boundary == "vm" {
 				// Its own kernel holds it to its size. Another boot would take long.
 				b.prints(`test $(awk '/MemTotal/ {print $2}' /proc/meminfo) -le 307200 && test $(ulimit -u) -lt 100`, "")
 			} else {
-				b.fails(`(head -c `+hog+` /dev/zero; sleep 600) | tail -c `+hog, "memory limit")
+				b.fails(`dd if=/dev/zero bs=300M count=1 iflag=fullblock | sleep 600`, "memory limit")
 				b.prints("cat file", "sent")
 				terminal := clientOf(m, s.URL).With("PADDOCK_TEMPLATE=walled").TerminalOfSize(30, 100, remotely(`stty size; read word
 					until [ "$(stty size)" = "40 120" ]; do sleep 0.1; done; echo $word >made`)...)
@@ -50,6 +51,12 @@ func TestTemplatesInOtherBoundaries(t *testing.T) {
 			}
 			if boundary == "container" {
 				b.fails(`for i in $(seq 70); do sleep 600 & done; wait`, "process limit")
+				b.prints("cat file", "sent")
+				s.Signal(syscall.SIGKILL)
+				s.Wait()
+				rig.Eventually(t, "no container is left", func() bool { return m.Exec("docker", "ps", "-aq").OK().Out() == "" })
+				*s = *served.Start(t, m, "--templates", m.Path("~/templates"))
+				b.prints("cat file", "sent")
 			}
 			want(t, b.API("DELETE", "", ""), 204, "")
 			m.WantAbsent(s.State + "/sandboxes/" + b.ID)
@@ -60,11 +67,11 @@ func TestTemplatesInOtherBoundaries(t *testing.T) {
 func TestATemplateWithAnImage(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
-	m.UseEngine("docker")
+	m.UseEngine("podman")
 	m.Write("~/templates/tiny.json", `{"boundary": "container", "image": "localhost/tiny:1"}`)
-	m.Exec(served.Binary(t), "serve", "--listen", "127.0.0.1:0", "--templates", m.Path("~/templates")).Exits(125).Says("docker pull localhost/tiny:1")
+	m.Exec(served.Binary(t), "serve", "--listen", "127.0.0.1:0", "--templates", m.Path("~/templates")).Exits(125).Says("podman pull localhost/tiny:1")
 	m.In(m.Elsewhere).Outside(`mkdir etc bin && echo tiny >etc/release && cp /bin/sh /bin/cat bin &&
-		cp --parents $(ldd /bin/sh /bin/cat | grep -o '[[:space:]]/[^ ]*') . && tar c . | docker import - localhost/tiny:1`).OK()
+		cp --parents $(ldd /bin/sh /bin/cat | grep -o '[[:space:]]/[^ ]*') . && tar c . | podman import - localhost/tiny:1`).OK()
 	s := served.Start(t, m, "--templates", m.Path("~/templates"))
 	m.Write("file", "sent\n")
 	clientOf(m, s.URL).With("PADDOCK_TEMPLATE=tiny").Exec(remotely(`cat file /etc/release; test ! -e /usr/bin/git`)...).OK().Is("sent\ntiny")
