@@ -37,6 +37,10 @@ type Guest struct {
 	Unconfined bool
 	// SignalResizes sends SIGWINCH, for a kernel whose terminals do not.
 	SignalResizes bool
+	// Features, if set, replace the host's word, for a kernel that the host does not know.
+	Features *plan.Features
+	// Gauge, if set, answers Host.Gauge.
+	Gauge func(name string) ([]int64, error)
 }
 
 // ServeStdio is Serve on this process's stdin and stdout.
@@ -132,6 +136,9 @@ func (s *server) build(c call) error {
 			return err
 		}
 	}
+	if s.Features != nil {
+		c.Features = *s.Features
+	}
 	return s.runner.Confine(c.Layout.Confinement, c.Features, s.Unconfined)
 }
 
@@ -149,6 +156,8 @@ func (s *server) handle(stream *yamux.Stream, c call) {
 	case opKill:
 		s.kill()
 		finish(stream, answer{}, nil)
+	case opGauge:
+		s.gauge(stream, c.Gauge)
 	case opPing:
 		finish(stream, answer{}, nil)
 	default:

@@ -69,6 +69,7 @@ const (
 	opPorts
 	opListening
 	opKill
+	opGauge
 )
 
 // call is the first frame on each of the host's streams.
@@ -87,6 +88,8 @@ type call struct {
 
 	Network, Address string
 	Ports            []int
+
+	Gauge string
 }
 
 // terminalStream is the terminal's place in call.Streams.
@@ -97,6 +100,8 @@ type answer struct {
 	Error string `json:",omitempty"`
 	Errno int    `json:",omitempty"`
 	Ports []int  `json:",omitempty"`
+
+	Figures []int64 `json:",omitempty"`
 }
 
 // arrival is the first frame on each of the guest's streams.

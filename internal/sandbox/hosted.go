@@ -70,14 +70,24 @@ type Hosted struct {
 
 // StartHosted builds a sandbox and leaves it ready for commands. The caller must Close it.
 func StartHosted(options HostedOptions) (*Hosted, error) {
+	h := newHosted(options)
+	s := h.s
+	return h.start(h.launch, h.prepareSecrets, s.prepareNetwork, h.makePlan, s.build, s.startNetwork, h.startLimits)
+}
+
+func newHosted(options HostedOptions) *Hosted {
 	s := newSandbox(context.Background(), Options{Env: options.Operator, Name: options.Name, Stderr: options.Stderr})
 	s.Project, s.Env.Dir = noProject, noProject
 	s.current.Store(options.Policy)
 	s.layers.loaded = &config.Loaded{Policy: options.Policy}
 	h := &Hosted{s: s, options: options}
 	s.panicked = h.Panicked
-	err := h.start()
-	if err != nil {
+	return h
+}
+
+func (h *Hosted) start(steps ...func() error) (*Hosted, error) {
+	s := h.s
+	if err := h.do(steps); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	go func() {
@@ -87,13 +97,12 @@ func StartHosted(options HostedOptions) (*Hosted, error) {
 	return h, nil
 }
 
-func (h *Hosted) start() (err error) {
+func (h *Hosted) do(steps []func() error) (err error) {
 	defer fault.Contain(func(p *fault.Panic) {
 		h.Panicked(p)
 		err = p
 	})
-	s := h.s
-	return s.do(h.launch, h.prepareSecrets, s.prepareNetwork, h.makePlan, s.build, s.startNetwork, h.startLimits)
+	return h.s.do(steps...)
 }
 
 // Panicked ends the sandbox for a bug in one of its parts, and leaves the server running.

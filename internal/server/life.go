@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -68,10 +69,26 @@ func (s *Server) recover() error {
 			s.logFailure(id, s.Driver.Remove(id))
 		}
 	}
+	if watcher, ok := s.Driver.(driver.Watcher); ok && err == nil {
+		for _, record := range records {
+			if !slices.Contains(stored, record.ID) {
+				s.lose(record.ID)
+			}
+		}
+		watcher.OnLost(s.lose)
+	}
 	for _, b := range s.all() {
 		s.expire(b)
 	}
 	return err
+}
+
+// lose ends a sandbox whose files are gone, unless it has ended already.
+func (s *Server) lose(id string) {
+	_ = s.with(id, func(*store.Sandbox) error { return nil }, func(b *sandbox) error {
+		s.logFailure(id, s.destroy(b, "lost"))
+		return nil
+	})
 }
 
 func (s *Server) all() []*sandbox {
@@ -227,11 +244,13 @@ func (s *Server) boot(b *sandbox) error {
 	}
 	egress.Secrets = b.secrets
 	id, r := b.record.ID, &run{requests: make(chan struct{}, maxRequests), visitors: make(chan struct{}, maxRequests)}
-	spec := driver.Spec{ID: id, Template: b.record.Template, Egress: egress, Panicked: func(p *fault.Panic) { s.logPanic(id, p) }}
+	spec := driver.Spec{ID: id, Template: b.record.Template, Egress: egress, Again: b.ready, Panicked: func(p *fault.Panic) { s.logPanic(id, p) }}
 	if err := s.safely(id, func() (err error) {
 		r.Box, err = s.Driver.Start(spec)
 		return err
-	}); err != nil {
+	}); errors.Is(err, driver.ErrLost) && b.ready {
+		return cmp.Or(s.destroy(b, "lost"), missing(id))
+	} else if err != nil {
 		return err
 	}
 	r.awake, r.sleep = context.WithCancel(context.Background())

@@ -108,7 +108,7 @@ func TestBadInput(t *testing.T) {
 func TestKeysAndStart(t *testing.T) {
 	t.Parallel()
 	m, paddockd := rig.New(t), served.Binary(t)
-	m.Exec(paddockd, "serve", "--driver", "kubernetes").Exits(125).Says("not built", "--driver local")
+	m.Exec(paddockd, "serve", "--driver", "kubernetes").Exits(125).Says("needs --image")
 	m.Exec(paddockd, "serve", "--policy", m.Write("~/ask.json", `{"network": {"unlisted": "ask"}}`)).Exits(125).Says("does not support")
 
 	pair := m.World.CA.Issue("127.0.0.1")

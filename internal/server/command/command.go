@@ -17,6 +17,7 @@ import (
 	"paddock/internal/guest"
 	"paddock/internal/release"
 	"paddock/internal/server/files"
+	"paddock/internal/server/kubernetes/pod"
 	"paddock/internal/userenv"
 )
 
@@ -39,6 +40,10 @@ func Main(args []string) int {
 	case files.Name:
 		err = files.Main(args[1:])
 	default:
+		if len(args) > 1 && args[1] == pod.Name {
+			err = pod.Main(args[2:])
+			break
+		}
 		root := Root()
 		root.SetArgs(args[1:])
 		err = root.Execute()

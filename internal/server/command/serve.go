@@ -24,6 +24,7 @@ import (
 	"paddock/internal/policy"
 	"paddock/internal/server"
 	"paddock/internal/server/driver"
+	"paddock/internal/server/hosted"
 	"paddock/internal/server/local"
 	"paddock/internal/server/store"
 	"paddock/internal/userenv"
@@ -32,6 +33,8 @@ import (
 const (
 	keyVar         = "PADDOCK_API_KEY"
 	maxConnections = 8192
+	// localDir is the local driver's part of the state.
+	localDir = "sandboxes"
 )
 
 type serveOptions struct {
@@ -40,6 +43,7 @@ type serveOptions struct {
 	policies               []string
 	templates, disk        string
 	grace                  time.Duration
+	cluster                clusterOptions
 }
 
 func newServe() *cobra.Command {
@@ -51,7 +55,7 @@ func newServe() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:7420", "the `address` to listen on")
-	flags.StringVar(&o.driver, "driver", "local", "what holds the sandboxes")
+	flags.StringVar(&o.driver, "driver", "local", "what holds the sandboxes: local or kubernetes")
 	flags.StringVar(&o.domain, "domain", "", "exposed ports are PORT-ID.`DOMAIN` (default the host that the client used)")
 	flags.StringVar(&o.cert, "tls-cert", "", "serve TLS with the certificates in this PEM `file`")
 	flags.StringVar(&o.key, "tls-key", "", "the `file` with the certificate's key")
@@ -59,6 +63,7 @@ func newServe() *cobra.Command {
 	flags.StringVar(&o.templates, "templates", "", "a `folder` with a policy NAME.json for each template")
 	flags.StringVar(&o.disk, "disk", "10G", "the `size` that each sandbox's files may reach")
 	flags.DurationVar(&o.grace, "grace", 10*time.Second, "how long requests have to finish at shutdown")
+	o.cluster.addFlags(flags)
 	return cmd
 }
 
@@ -79,9 +84,12 @@ func (o serveOptions) serve(cmd *cobra.Command, db *store.Store) error {
 		return fault.Wrap(err, "cannot have "+dir+" alone", "stop the paddockd that uses it, or give --state another folder")
 	}
 	defer lock.Close()
-	sandboxes, err := o.newDriver(dir, logger)
+	sandboxes, err := o.newDriver(ctx, dir, logger)
 	if err != nil {
 		return err
+	}
+	if closer, ok := sandboxes.(io.Closer); ok {
+		defer closer.Close()
 	}
 	web := &http.Server{
 		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: 64 << 10,
@@ -123,13 +131,9 @@ func drain(web *http.Server, limit time.Duration) {
 	_ = web.Shutdown(ctx) // what is left is cut by the caller
 }
 
-func (o serveOptions) newDriver(dir string, logger *slog.Logger) (driver.Driver, error) {
-	switch o.driver {
-	case "local":
-	case "kubernetes":
-		return nil, fault.New("the kubernetes driver is not built yet", "use --driver local")
-	default:
-		return nil, fault.New(fmt.Sprintf("there is no driver %q", o.driver), "use --driver local")
+func (o serveOptions) newDriver(ctx context.Context, dir string, logger *slog.Logger) (driver.Driver, error) {
+	if o.driver != "local" && o.driver != "kubernetes" {
+		return nil, fault.New(fmt.Sprintf("there is no driver %q", o.driver), "use --driver local or --driver kubernetes")
 	}
 	disk, err := policy.ParseSize(o.disk)
 	if err != nil {
@@ -145,10 +149,14 @@ func (o serveOptions) newDriver(dir string, logger *slog.Logger) (driver.Driver,
 			hidden = append(hidden, full)
 		}
 	}
-	d, err := local.New(local.Config{
-		Operator: env, Dir: filepath.Join(dir, "sandboxes"), Policies: o.policies, TemplateDir: o.templates,
-		Disk: disk, Hidden: hidden, Log: logger,
-	})
+	common := hosted.Config{Operator: env, Policies: o.policies, TemplateDir: o.templates, Disk: disk, Hidden: hidden, Log: logger}
+	if o.driver == "kubernetes" {
+		return o.cluster.newDriver(ctx, common, dir)
+	}
+	if err := o.cluster.checkUnused(dir); err != nil {
+		return nil, err
+	}
+	d, err := local.New(local.Config{Config: common, Dir: filepath.Join(dir, localDir)})
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ package driver
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"syscall"
@@ -33,6 +34,15 @@ type Driver interface {
 	Stored() ([]string, error)
 }
 
+// Watcher is a Driver whose sandboxes can lose their files at any time.
+type Watcher interface {
+	// OnLost has lose called, from any goroutine and until it is removed, for each that has.
+	OnLost(lose func(id string))
+}
+
+// ErrLost is from Start, for a sandbox whose files are gone for good.
+var ErrLost = errors.New("the sandbox's files are gone")
+
 // Resources are a sandbox's limits. Sizes are in bytes.
 type Resources struct {
 	CPUs         int
@@ -43,6 +53,8 @@ type Resources struct {
 type Spec struct {
 	ID, Template string
 	Egress       Egress
+	// Again is set if it has run before, and so should have files.
+	Again bool
 	// Panicked, if set, hears of a bug that has ended the sandbox's processes.
 	Panicked func(*fault.Panic)
 }

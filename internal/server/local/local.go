@@ -4,49 +4,31 @@
 package local
 
 import (
-	"bytes"
-	"crypto/x509"
-	"errors"
-	"fmt"
-	"log/slog"
-	"math"
 	"os"
 	"path/filepath"
 	"runtime"
-	"sync"
+	"time"
 
-	"paddock/internal/catrust"
 	"paddock/internal/fault"
 	"paddock/internal/fsutil"
 	"paddock/internal/plan"
-	"paddock/internal/policy"
 	"paddock/internal/sandbox"
 	"paddock/internal/server/driver"
-	"paddock/internal/userenv"
+	"paddock/internal/server/hosted"
 )
 
 // Config is the operator's choices.
 type Config struct {
-	Operator userenv.Env
+	hosted.Config
 	// Dir holds a folder for each sandbox.
 	Dir string
-	// Policies apply to every template. TemplateDir, if set, holds NAME.json for each.
-	Policies    []string
-	TemplateDir string
-	// Disk is the bytes that each sandbox may keep.
-	Disk int64
-	// Hidden are the server's files.
-	Hidden []string
-	Log    *slog.Logger
 }
 
 // Driver is a driver.Driver.
 type Driver struct {
-	config    Config
-	templates map[string]*policy.Policy
-	self      string
-	trust     *catrust.Trust
-	roots     func() *x509.CertPool
+	config Config
+	host   *hosted.Host
+	self   string
 }
 
 // New reads the templates.
@@ -63,63 +45,36 @@ func New(config Config) (*Driver, error) {
 		return nil, err
 	}
 	config.Dir = fsutil.Resolve(config.Dir)
-	d := &Driver{config: config, self: self, trust: catrust.Load(config.Operator)}
-	d.roots = sync.OnceValue(d.trust.Pool)
-	return d, d.loadTemplates()
+	host, err := hosted.New(config.Config)
+	return &Driver{config, host, self}, err
 }
 
 // Templates implements driver.Driver.
-func (d *Driver) Templates() map[string]driver.Resources {
-	all := map[string]driver.Resources{}
-	for name, p := range d.templates {
-		cpus := runtime.NumCPU()
-		if limit := p.Limits.CPUs.Value; limit > 0 {
-			cpus = min(cpus, int(math.Ceil(limit)))
-		}
-		all[name] = driver.Resources{CPUs: cpus, Memory: p.Limits.Memory.Value, Disk: d.config.Disk}
-	}
-	return all
-}
+func (d *Driver) Templates() map[string]driver.Resources { return d.host.Resources(runtime.NumCPU()) }
 
 // Start implements driver.Driver.
 func (d *Driver) Start(spec driver.Spec) (driver.Box, error) {
-	template, ok := d.templates[spec.Template]
-	if !ok {
-		return nil, driver.InvalidError(fmt.Sprintf("the server no longer has the template %q", spec.Template))
-	}
-	b := &box{dir: filepath.Join(d.config.Dir, spec.ID), diskLimit: d.config.Disk, measured: make(chan struct{})}
-	for _, name := range []string{"home", "tmp"} {
-		if err := os.MkdirAll(filepath.Join(b.dir, name), 0o700); err != nil {
-			return nil, err
-		}
-	}
-	var err error
-	b.Hosted, err = sandbox.StartHosted(sandbox.HostedOptions{
-		Name: spec.ID, Operator: d.config.Operator, Policy: template, Own: d.ownSteps(b.dir), Hidden: d.config.Hidden,
-		Trust: d.trust, Roots: d.roots, Headers: b.headersFor, Secrets: spec.Egress.Secrets,
-		Stderr: remarks{d.config.Log.With("sandbox", spec.ID)},
-		Vars: map[string]string{
-			"HOME": driver.Home, "PWD": driver.Home, "USER": driver.User, "LOGNAME": driver.User, "SHELL": "/bin/bash", "LANG": "C.UTF-8",
-			"PATH": "/usr/local/bin:/usr/bin:/bin", "E2B_SANDBOX": "true", "E2B_SANDBOX_ID": spec.ID, "E2B_TEMPLATE_ID": spec.Template,
+	dir := filepath.Join(d.config.Dir, spec.ID)
+	box, err := d.host.Start(spec, hosted.Place{
+		Disk: func() (int64, error) { return hosted.TreeSize(dir) }, DiskEvery: time.Second,
+		Start: func(options sandbox.HostedOptions) (*sandbox.Hosted, error) {
+			for _, name := range []string{"home", "tmp"} {
+				if err := os.MkdirAll(filepath.Join(dir, name), 0o700); err != nil {
+					return nil, err
+				}
+			}
+			options.Own, options.Vars["PATH"] = d.ownSteps(dir), "/usr/local/bin:/usr/bin:/bin"
+			return sandbox.StartHosted(options)
 		},
-		Panicked: spec.Panicked,
 	})
-	if shared, ok := errors.AsType[sandbox.SharedHostError](err); ok {
-		return nil, driver.InvalidError(shared.Error())
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
-	b.watching.Go(b.watchDisk)
-	if err := b.SetEgress(spec.Egress); err != nil {
-		return nil, errors.Join(err, b.Close())
-	}
-	return b, nil
+	return box, nil
 }
 
 func (d *Driver) ownSteps(dir string) []plan.Step {
-	uid, gid := d.config.Operator.UID, d.config.Operator.GID
-	passwd := fmt.Sprintf("root:x:0:0::/root:/bin/sh\n%s:x:%d:%d::%s:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n", driver.User, uid, gid, driver.Home)
-	group := fmt.Sprintf("%s:x:%d:\nroot:x:0:\nnogroup:x:65534:\n", driver.User, gid)
+	passwd, group := hosted.Accounts(d.config.Operator.UID, d.config.Operator.GID)
 	return []plan.Step{
 		{Op: plan.Bind, Source: filepath.Join(dir, "home"), Target: driver.Home},
 		{Op: plan.Bind, Source: filepath.Join(dir, "tmp"), Target: "/tmp"},
@@ -139,12 +94,4 @@ func (d *Driver) Stored() (ids []string, err error) {
 		ids = append(ids, entry.Name())
 	}
 	return ids, err
-}
-
-// remarks logs the lines that paddock would print, which are escaped and bounded.
-type remarks struct{ log *slog.Logger }
-
-func (r remarks) Write(line []byte) (int, error) {
-	r.log.Info("notice", "text", string(bytes.TrimPrefix(bytes.TrimSpace(line), []byte("paddock: "))))
-	return len(line), nil
 }

@@ -1,4 +1,4 @@
-package local
+package hosted
 
 import (
 	"fmt"
@@ -14,10 +14,10 @@ import (
 	"paddock/internal/wire"
 )
 
-// box is a driver.Box.
-type box struct {
+// Box is a driver.Box.
+type Box struct {
 	*sandbox.Hosted
-	dir       string
+	place     Place
 	diskLimit int64
 	// disk is the bytes in use at the last look.
 	disk     atomic.Int64
@@ -28,14 +28,14 @@ type box struct {
 	headers atomic.Pointer[map[string]map[string]string]
 }
 
-func (b *box) headersFor(host string) map[string]string {
+func (b *Box) headersFor(host string) map[string]string {
 	if all := b.headers.Load(); all != nil {
 		return (*all)[host]
 	}
 	return nil
 }
 
-func (b *box) SetEgress(egress driver.Egress) error {
+func (b *Box) SetEgress(egress driver.Egress) error {
 	all := map[string]map[string]string{}
 	for host, headers := range egress.Headers {
 		all[host] = map[string]string{}
@@ -54,7 +54,7 @@ func (b *box) SetEgress(egress driver.Egress) error {
 
 // withStandIns leaves the real values to the interceptor, which also keeps them
 // out of responses.
-func (b *box) withStandIns(value, host string) (string, error) {
+func (b *Box) withStandIns(value, host string) (string, error) {
 	before, rest, found := strings.Cut(value, "${e2b.")
 	if !found {
 		return value, nil
@@ -73,7 +73,7 @@ func (b *box) withStandIns(value, host string) (string, error) {
 }
 
 // Freeze needs a command of its own, since the guest takes orders only for one.
-func (b *box) Freeze() (thaw func(), err error) {
+func (b *Box) Freeze() (thaw func(), err error) {
 	_, holder, err := b.run(driver.Command{Argv: []string{driver.Helper, `{"op":"hold"}`}, Dir: "/"})
 	if err != nil {
 		return nil, err
@@ -95,13 +95,13 @@ func (b *box) Freeze() (thaw func(), err error) {
 	}, nil
 }
 
-func (b *box) Usage() driver.Usage {
+func (b *Box) Usage() driver.Usage {
 	<-b.measured
 	cpu, memory := b.Hosted.Usage()
 	return driver.Usage{CPU: cpu, Memory: memory, Disk: b.disk.Load()}
 }
 
-func (b *box) Close() error {
+func (b *Box) Close() error {
 	defer b.watching.Wait()
 	return b.Hosted.Close()
 }

@@ -1,7 +1,6 @@
-package local
+package hosted
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -13,7 +12,6 @@ import (
 )
 
 const (
-	diskEvery = time.Second
 	// maxDepth bounds the descriptors that one walk holds.
 	maxDepth = 256
 	// leastSize is what any name costs, so that empty files are not free.
@@ -24,18 +22,22 @@ var errTooDeep = fmt.Errorf("folders are nested more than %d deep", maxDepth)
 
 // watchDisk ends the sandbox's processes when its files grow beyond the limit.
 // One that starts above the limit may still run, so that it can delete some.
-func (b *box) watchDisk() {
+func (b *Box) watchDisk() {
 	measured := sync.OnceFunc(func() { close(b.measured) })
 	defer measured()
 	defer fault.Contain(b.Panicked)
 	for allowed := int64(-1); ; {
 		began := time.Now()
-		used, err := treeSize(unix.AT_FDCWD, b.dir, 0)
+		used, err := b.place.Disk()
 		b.disk.Store(used)
 		measured()
-		if errors.Is(err, errTooDeep) || allowed >= 0 && used > allowed {
+		if err != nil {
+			_ = b.End(fmt.Errorf("the disk limit cannot be held: %w", err)) // Close kills again, and reports
+			return
+		}
+		if allowed >= 0 && used > allowed {
 			cause := fmt.Errorf("the disk limit of %d MiB was reached, with %d MiB in use", b.diskLimit>>20, used>>20)
-			_ = b.End(errors.Join(cause, err)) // Close kills again, and reports
+			_ = b.End(cause) // Close kills again, and reports
 			return
 		}
 		allowed = max(b.diskLimit, used)
@@ -43,14 +45,14 @@ func (b *box) watchDisk() {
 		case <-b.Context().Done():
 			return
 		// A large tree must not take a whole processor.
-		case <-time.After(max(diskEvery, 10*time.Since(began))):
+		case <-time.After(max(b.place.DiskEvery, 10*time.Since(began))):
 		}
 	}
 }
 
 // largestFile is the most that a new command may write to one file. Above the
 // limit it is nothing, or each new start could add to the excess.
-func (b *box) largestFile() uint64 {
+func (b *Box) largestFile() uint64 {
 	<-b.measured
 	if b.disk.Load() > b.diskLimit {
 		return 0
@@ -58,7 +60,9 @@ func (b *box) largestFile() uint64 {
 	return uint64(b.diskLimit) //nolint:gosec // it is above zero
 }
 
-// treeSize adds up a folder that a sandbox may be changing. It follows no link.
+// TreeSize adds up a folder that a sandbox may be changing. It follows no link.
+func TreeSize(dir string) (int64, error) { return treeSize(unix.AT_FDCWD, dir, 0) }
+
 func treeSize(parent int, name string, depth int) (size int64, err error) {
 	if depth > maxDepth {
 		return 0, errTooDeep

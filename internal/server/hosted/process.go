@@ -1,4 +1,4 @@
-package local
+package hosted
 
 import (
 	"context"
@@ -21,7 +21,7 @@ const startPatience = time.Minute
 
 // process is a driver.Control.
 type process struct {
-	box     *box
+	box     *Box
 	channel *wire.Conn
 	// files are this side's ends of the streams, or the terminal's master.
 	files []*os.File
@@ -29,12 +29,12 @@ type process struct {
 	far bool
 }
 
-func (b *box) Run(command driver.Command) (*driver.Process, error) {
+func (b *Box) Run(command driver.Command) (*driver.Process, error) {
 	started, _, err := b.run(command)
 	return started, err
 }
 
-func (b *box) run(command driver.Command) (*driver.Process, *process, error) {
+func (b *Box) run(command driver.Command) (*driver.Process, *process, error) {
 	socket, err := b.Channel()
 	if err != nil {
 		return nil, nil, err
@@ -100,7 +100,7 @@ func (p *process) start(command driver.Command) (pid int, err error) {
 	return 0, fmt.Errorf("cannot start a process: %w", report.Errno)
 }
 
-func (b *box) environment(over map[string]string) []string {
+func (b *Box) environment(over map[string]string) []string {
 	env := slices.DeleteFunc(slices.Clone(b.Env()), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		_, replaced := over[name]

@@ -1,4 +1,4 @@
-package local
+package hosted
 
 import (
 	"fmt"
@@ -18,9 +18,9 @@ const defaults = `{"network": {"unlisted": "allow"}, "limits": {"memory": "1G", 
 // boundaries are those that can give each sandbox a root of its own.
 var boundaries = []string{"native", "container", "gvisor", "vm"}
 
-func (d *Driver) loadTemplates() error {
+func (h *Host) loadTemplates() error {
 	files := map[string][]string{"base": nil}
-	if dir := d.config.TemplateDir; dir != "" {
+	if dir := h.config.TemplateDir; dir != "" {
 		entries, err := os.ReadDir(dir)
 		if err != nil {
 			return fault.Wrap(err, "cannot read the templates", "give --templates a folder of NAME.json policies")
@@ -31,10 +31,10 @@ func (d *Driver) loadTemplates() error {
 			}
 		}
 	}
-	d.templates = map[string]*policy.Policy{}
+	h.Policies = map[string]*policy.Policy{}
 	for name, own := range files {
 		loaded, err := config.Load(config.Request{
-			Env: d.config.Operator, Standalone: true, Files: slices.Concat(d.config.Policies, own),
+			Env: h.config.Operator, Standalone: true, Files: slices.Concat(h.config.Policies, own),
 			Extra: []config.Extra{{Name: "paddockd's defaults", Layer: policy.LayerUser, Data: []byte(defaults)}},
 		})
 		if err != nil {
@@ -44,19 +44,19 @@ func (d *Driver) loadTemplates() error {
 			return err
 		}
 		for _, notice := range loaded.Notices() {
-			d.config.Log.Warn("policy", "template", name, "text", notice)
+			h.config.Log.Warn("policy", "template", name, "text", notice)
 		}
 		for _, file := range loaded.Files {
-			d.config.Hidden = append(d.config.Hidden, file.Path)
+			h.config.Hidden = append(h.config.Hidden, file.Path)
 		}
-		d.templates[name] = loaded.Policy
+		h.Policies[name] = loaded.Policy
 	}
-	slices.Sort(d.config.Hidden)
-	d.config.Hidden = slices.Compact(d.config.Hidden)
+	slices.Sort(h.config.Hidden)
+	h.config.Hidden = slices.Compact(h.config.Hidden)
 	return nil
 }
 
-// checkTemplate refuses what a policy can say but this driver would not honour.
+// checkTemplate refuses what a policy can say but no driver would honour.
 func checkTemplate(name string, p *policy.Policy) error {
 	for _, rule := range []struct {
 		used         bool
