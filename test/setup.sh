@@ -24,6 +24,7 @@ AGENTS="@earendil-works/pi-coding-agent@1.10.0 opencode-ai@1.19.5
 GOOSE_VERSION=1.52.0
 TYPESCRIPT=typescript@5.9.3
 E2B="e2b-2.62.1@npm:e2b@2.62.1 e2b-2.45.0@npm:e2b@2.45.0"
+KUBERNETES="kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd"
 BUN=bun@1.5.0
 HUSKY=husky@9.1.7
 SERVERS="verdaccio@6.10.4 @modelcontextprotocol/sdk@1.32.3"
@@ -137,6 +138,7 @@ for_test() {
 }
 
 for_bench() {
+	for_kubernetes
 	for_kernels
 	debian gcc libc6-dev:/usr/include/stdio.h
 	for_engines
@@ -173,11 +175,30 @@ for_kernels() {
 	[ -d "$tools/kernel" ] || exclusively kernel_install
 }
 
+# A prefix of its own keeps the cluster's programs off the tests' PATH.
+kubernetes_install() {
+	micromamba create --quiet --yes --root-prefix "$tools/mamba" --prefix "$tools/kubernetes" \
+		--override-channels --channel conda-forge "$@" >&2
+	chmod -R a+rX "$tools/kubernetes"
+	printf '%s\n' "$@" >>"$tools/installed"
+}
+
+for_kubernetes() {
+	for_engines
+	debian containerd containernetworking-plugins:/usr/lib/cni/ptp curl iproute2:ip python3:/usr/bin/python3
+	[ -n "$(wanted $KUBERNETES)" ] || return 0
+	command -v micromamba >/dev/null ||
+		fail "micromamba is needed to install $KUBERNETES from conda-forge" "install micromamba and put it on PATH"
+	echo "setup: installing $KUBERNETES" >&2
+	exclusively kubernetes_install $KUBERNETES
+}
+
 for_rigs() {
 	for_test
 	for_kernels
 	for_package
 	for_engines
+	for_kubernetes
 	conda "$NODE" "$GH" vault uv 'python>=3.13' rust
 	goose=goose-binary-linux-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')
 	npm_packages "$SRT" $AGENTS "@aaif/$goose@$GOOSE_VERSION" "$BUN" "$HUSKY" "$TYPESCRIPT" $E2B
@@ -196,6 +217,7 @@ for group; do
 	rigs) for_rigs ;;
 	engines) for_engines ;;
 	kernels) for_kernels ;;
+	kubernetes) for_kubernetes ;;
 	bench) for_bench ;;
 	package) for_package ;;
 	lint) conda "$LINT" ;;
