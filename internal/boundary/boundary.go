@@ -34,6 +34,8 @@ type Network struct {
 	// Carried, if set, stands in for Sockets. It gives every connection, DNS
 	// included, with the address that it was meant for as its LocalAddr.
 	Carried net.Listener
+	// Proxies, if set, stand in for Sockets. The instance points commands at them itself.
+	Proxies []*net.TCPListener
 }
 
 // Instance is one sandbox's wall. It ends, with all inside it, when the process
@@ -88,4 +90,18 @@ type Other interface {
 type Observer interface {
 	// Observe returns the listener for observe.Serve. Call it once, before any command.
 	Observe() (*os.File, error)
+}
+
+// ByPath is an Instance that mounts nothing and judges each path as it is named.
+// The sandbox's own files lie elsewhere on the host than the plan says.
+type ByPath interface {
+	// Foresee takes the plan whose layout Build is about to get. With signIn,
+	// commands may listen on any port of the loopback, for a browser's answer.
+	Foresee(p *plan.Plan, signIn bool)
+	// Env returns the variables that lead commands to those files, after Build.
+	Env([]string) []string
+	// Inside returns the plan's name for one of those files, and any other path as it is.
+	Inside(host string) string
+	// Holds reports whether a cover is in force at its path, whatever file is there.
+	Holds(plan.Step) bool
 }

@@ -64,6 +64,16 @@ const (
 	HostKernel Ability = "host-kernel"
 	// FullProc has all that Linux tells of a process in /proc.
 	FullProc Ability = "full-proc"
+	// AnyTool leads tools to the gateway that obey no proxy variable.
+	AnyTool Ability = "any-tool"
+	// OwnLoopback gives the sandbox ports of its own, which cross the wall only by rule.
+	OwnLoopback Ability = "own-loopback"
+	// OwnRoot puts the sandbox's own home, /tmp and copies of files at the usual paths.
+	OwnRoot Ability = "own-root"
+	// Unseen keeps the names of the host's files and processes out of sight.
+	Unseen Ability = "unseen"
+	// CertainEnd ends every process with the sandbox, whatever that process does.
+	CertainEnd Ability = "certain-end"
 )
 
 // Lack is one row of a boundary's table.
@@ -112,6 +122,9 @@ func (k Kind) Require(ability Ability, what string) error {
 	other := "native"
 	if ability == Image {
 		other = "container"
+	}
+	if k.Name == "seatbelt" {
+		other += " on Linux"
 	}
 	return fault.New(fmt.Sprintf("the %s boundary cannot honour %s: %s", k.Name, what, lack.Effect),
 		"do without it, or use --boundary "+other)

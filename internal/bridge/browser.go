@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -22,7 +23,11 @@ func WebHost(unsafeAddress string) (string, bool) {
 
 // Open hands a web address to $BROWSER, or else to the desktop's opener. It does not wait.
 func (h Host) Open(address string) error {
-	for _, choice := range append(filepath.SplitList(h.Env.Get("BROWSER")), "xdg-open", "wslview") {
+	openers := []string{"xdg-open", "wslview"}
+	if runtime.GOOS == "darwin" {
+		openers = []string{"open"}
+	}
+	for _, choice := range append(filepath.SplitList(h.Env.Get("BROWSER")), openers...) {
 		words := strings.Fields(choice)
 		if h.Command(context.Background(), choice).Err == nil {
 			words = []string{choice} // a path with a space in it

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"paddock/internal/userenv"
 )
 
 // Signer is the name under which paddock stands in for gpg.
@@ -47,7 +49,7 @@ func Main(name string, args []string) error {
 }
 
 func call(request Request) (reply Reply, err error) {
-	conn, err := net.Dial("unix", Socket)
+	conn, err := net.Dial("unix", userenv.RunPath(Socket))
 	if err != nil {
 		return reply, Off(request.Op)
 	}

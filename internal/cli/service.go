@@ -30,8 +30,9 @@ func newService() *cobra.Command {
 	var dir string
 	install := &cobra.Command{
 		Use:   "install [--dir FOLDER] hermes",
-		Short: "Run Hermes' gateway sandboxed, as a systemd user service",
+		Short: "Run Hermes' gateway sandboxed, as a user service of systemd or launchd",
 		Long: "Write a drop-in for hermes-gateway.service that starts the gateway in Hermes' sandbox.\n" +
+			"On macOS, write a launchd job that does, and switch Hermes' own off.\n" +
 			"The policy and the Matrix server in Hermes' settings are read at each start.",
 		Args: takes(1, 1), ValidArgs: []string{"hermes"},
 		RunE: does(func(cmd *cobra.Command, env userenv.Env, args []string) error {
@@ -89,7 +90,12 @@ func installService(out io.Writer, env userenv.Env, dir string) error {
 	if err := checkServiceDir(env, service); err != nil {
 		return err
 	}
-	changed, err := hermes.Install(env, service)
+	install, file := hermes.Install, hermes.DropInPath(env)
+	session, onMac := findLaunchd(env)
+	if onMac {
+		install, file = hermes.InstallJob, hermes.JobPath(env)
+	}
+	changed, err := install(env, service)
 	say := sayer(out)
 	for _, path := range changed {
 		say("wrote %s", env.Tilde(path))
@@ -98,7 +104,7 @@ func installService(out io.Writer, env userenv.Env, dir string) error {
 		return err
 	}
 	if len(changed) == 0 {
-		say("%s is up to date", env.Tilde(hermes.DropInPath(env)))
+		say("%s is up to date", env.Tilde(file))
 	}
 	matrix := hermes.FindMatrix(env)
 	for _, notice := range matrix.Notices {
@@ -109,6 +115,9 @@ func installService(out io.Writer, env userenv.Env, dir string) error {
 		say("Hermes' settings name no Matrix server; set MATRIX_HOMESERVER in its .env, and restart the service")
 	} else {
 		say("it may reach the Matrix server %s (%s)", matrix.Host, matrix.From)
+	}
+	if onMac {
+		return session.start(say)
 	}
 	if !systemctl(say, []string{"daemon-reload"}, []string{"enable", hermes.Unit}, []string{"restart", hermes.Unit}) {
 		return nil
@@ -130,6 +139,9 @@ func checkServiceDir(env userenv.Env, service hermes.Service) error {
 		fsutil.Within(options.Env.Dir, fsutil.Resolve(filepath.Dir(hermes.UnitPath(env)))) {
 		return refuse("it could write the units that systemd runs")
 	}
+	if jobs := fsutil.Resolve(filepath.Dir(hermes.JobPath(env))); fsutil.Within(jobs, options.Env.Dir) || fsutil.Within(options.Env.Dir, jobs) {
+		return refuse("it could write the jobs that launchd runs")
+	}
 	if err := unix.Access(service.Dir, unix.W_OK); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return refuse(err.Error())
 	}
@@ -144,6 +156,9 @@ func checkServiceDir(env userenv.Env, service hermes.Service) error {
 
 func uninstallService(out io.Writer, env userenv.Env) error {
 	say := sayer(out)
+	if session, onMac := findLaunchd(env); onMac {
+		return session.uninstall(say)
+	}
 	if !hermes.Ours(hermes.DropInPath(env)) && !hermes.Ours(hermes.UnitPath(env)) {
 		say("nothing to do: paddock has installed no service for hermes")
 		return nil

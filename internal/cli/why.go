@@ -85,7 +85,7 @@ func whyQuestion(env userenv.Env, args []string) (sandbox.Question, error) {
 func askWhy(cmd *cobra.Command, options sandbox.Options, running string, q sandbox.Question) (a sandbox.Answer, err error) {
 	var ownPolicy bool
 	cmd.Flags().Visit(func(flag *pflag.Flag) { ownPolicy = ownPolicy || (flag.Name != "json" && flag.Name != "in") })
-	switch _, notInside := os.Lstat(sandbox.WhySocket); {
+	switch _, notInside := os.Lstat(userenv.RunPath(sandbox.WhySocket)); {
 	case running != "" && ownPolicy:
 		return a, fault.New("a running sandbox has its policy already", "leave out --in, or the policy flags")
 	case running != "":

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"paddock/internal/boundary/seatbelt"
 	"paddock/internal/fault"
 	"paddock/internal/profile"
 	"paddock/internal/userenv"
@@ -92,7 +93,7 @@ func RealProgram(env userenv.Env, name string) (string, error) {
 // Confined reports whether this process is in a sandbox. The variable alone is
 // not believed: left set on the host, it would switch the shims off.
 func Confined(env userenv.Env) bool {
-	return env.Inside() && underGuest()
+	return env.Inside() && (underGuest() || seatbelt.Confined(env))
 }
 
 // StableBinary returns a path to this binary that outlasts an upgrade: the one

@@ -8,6 +8,8 @@ import (
 	"encoding/hex"
 	"path/filepath"
 	"strings"
+
+	"paddock/internal/kernel"
 )
 
 // Within reports whether path is dir or lies below it. Both must be clean.
@@ -20,7 +22,7 @@ func Within(path, dir string) bool {
 func Resolve(path string) string {
 	path = filepath.Clean(path)
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
+		return kernel.Spelling(resolved)
 	}
 	parent := filepath.Dir(path)
 	if parent == path {

@@ -166,6 +166,16 @@ func (g *Guard) tend(h *held, when occasion) {
 	case h.isDir() || found.isDir():
 		g.tendFolder(h, found)
 		return
+	case g.watch != nil && g.watch.Holds != nil && g.watch.Holds(h.path):
+		// It stays held while it is gone, as an editor's save leaves it for a moment.
+		if found.exists() {
+			h.trust(read(h.path, maxHeld))
+		} else if when == atEnd {
+			delete(g.held, h.path)
+		}
+		h.evidence = evidence{}
+		g.noteRecord()
+		return
 	case replaced || h.swaps > 0:
 		g.expose(h)
 		if found.exists() && when != atEnd {

@@ -21,6 +21,9 @@ type Sandbox struct {
 	// Moved, unless nil, hears that the host has renamed a guarded folder. It must
 	// end the sandbox, whose covers go by the old name.
 	Moved func(old, now string)
+	// Holds, unless nil, reports whether the sandbox cannot write a path, whatever
+	// file is there. Each change to it is then the host's.
+	Holds func(path string) bool
 	// Proc opens the sandbox's own /proc.
 	Proc func() (*os.File, error)
 	// Copies is nil where new folders can only be moved aside.

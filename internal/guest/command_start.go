@@ -3,24 +3,15 @@
 package guest
 
 import (
-	"bytes"
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
 	"os"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/wire"
-)
-
-const (
-	defaultPath = "/usr/local/bin:/usr/bin:/bin"
-	// scriptShell runs a script that has no #! line.
-	scriptShell = "/bin/sh"
 )
 
 // start runs on the confined thread, whose confinement the command inherits.
@@ -116,15 +107,9 @@ func (j *job) hearStops(stops *os.File) {
 }
 
 func prepareChild(command *wire.Command, stdio *streams) (*childSetup, *startError) {
-	if len(command.Argv) == 0 {
-		return nil, &startError{wire.StageLookup, unix.ENOENT}
-	}
-	if err := unix.Access(command.Dir+"/.", unix.X_OK); err != nil {
-		return nil, &startError{wire.StageFolder, err}
-	}
-	path, err := lookUp(command.Argv[0], command.Dir, command.Env)
+	path, script, stage, err := Program(command)
 	if err != nil {
-		return nil, &startError{wire.StageLookup, err}
+		return nil, &startError{stage, err}
 	}
 	child := &childSetup{inherited: command.Inherited, ownSession: !leadsSession()}
 	child.inherited.Limits = withinOwnLimits(command.Inherited.Limits)
@@ -133,8 +118,8 @@ func prepareChild(command *wire.Command, stdio *streams) (*childSetup, *startErr
 	child.dir, errs[1] = syscall.BytePtrFromString(command.Dir)
 	child.argv, errs[2] = syscall.SlicePtrFromStrings(command.Argv)
 	child.env, errs[3] = syscall.SlicePtrFromStrings(command.Env)
-	if isText(from(command.Dir, path)) {
-		child.script, errs[4] = syscall.SlicePtrFromStrings(append([]string{scriptShell, "--", path}, command.Argv[1:]...))
+	if script != nil {
+		child.script, errs[4] = syscall.SlicePtrFromStrings(script)
 	}
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, &startError{wire.StageSetup, err}
@@ -165,67 +150,4 @@ func withinOwnLimits(limits []unix.Rlimit) []unix.Rlimit {
 		limits[resource] = unix.Rlimit{Cur: min(limits[resource].Cur, own.Max), Max: min(limits[resource].Max, own.Max)}
 	}
 	return limits
-}
-
-// lookUp finds a program as a shell does: the first in PATH that can be run.
-// Failing that, one that cannot be run makes the error EACCES and not ENOENT.
-func lookUp(name, dir string, env []string) (string, error) {
-	if strings.Contains(name, "/") {
-		return name, runnable(from(dir, name))
-	}
-	search := defaultPath
-	for _, variable := range env {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
-			search = value
-			break
-		}
-	}
-	failure := unix.ENOENT
-	for folder := range strings.SplitSeq(search, ":") {
-		path := cmp.Or(folder, ".") + "/" + name
-		if info, err := os.Stat(from(dir, path)); err != nil || info.IsDir() {
-			continue
-		}
-		if runnable(from(dir, path)) == nil {
-			return path, nil
-		}
-		failure = unix.EACCES
-	}
-	return "", failure
-}
-
-func runnable(path string) error {
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return err
-	case info.IsDir():
-		return unix.EISDIR
-	}
-	return unix.Access(path, unix.X_OK)
-}
-
-// from returns path as seen from dir. It is not cleaned: ".." may follow a link.
-func from(dir, path string) string {
-	if strings.HasPrefix(path, "/") {
-		return path
-	}
-	return dir + "/" + path
-}
-
-// isText reports whether a shell would take the file for a script, were the
-// kernel to refuse it.
-func isText(path string) bool {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(fd)
-	var head [80]byte
-	n, err := unix.Pread(fd, head[:], 0)
-	if err != nil {
-		return false
-	}
-	line, _, _ := bytes.Cut(head[:n], []byte("\n"))
-	return bytes.IndexByte(line, 0) < 0
 }

@@ -52,8 +52,12 @@ func unit() string {
 		"[Service]\nRestart=always\nRestartSec=5\n\n[Install]\nWantedBy=default.target\n"
 }
 
+func (s Service) words() []string {
+	return []string{s.Paddock, "run", "--name", strings.TrimSuffix(Unit, ".service"), "--", s.Hermes, "gateway", "run"}
+}
+
 func (s Service) command() string {
-	words := []string{s.Paddock, "run", "--name", strings.TrimSuffix(Unit, ".service"), "--", s.Hermes, "gateway", "run"}
+	words := s.words()
 	if strings.ContainsAny(s.Paddock, `"'\$*?[`) {
 		// Systemd refuses these in a program's path, but not in an argument.
 		words = slices.Concat([]string{"/bin/sh", "-c", `exec "$0" "$@"`}, words)

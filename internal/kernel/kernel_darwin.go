@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime"
 	"syscall"
 	"time"
@@ -104,4 +105,24 @@ func ReadDir(fd int, _ []byte, each func(name []byte, kind uint8, inode uint64) 
 		}
 	}
 	return err
+}
+
+// Spelling returns a clean path as the disk spells it, as far as it exists: in its
+// case, its form of accents, and without /System/Volumes/Data. A final link is not followed.
+func Spelling(path string) string {
+	var st unix.Stat_t
+	if path == "/" || !filepath.IsAbs(path) {
+		return path
+	}
+	// Opening a device or a pipe has effects, and a file with several names may give any.
+	if unix.Lstat(path, &st) == nil && (st.Mode&unix.S_IFMT == unix.S_IFDIR ||
+		st.Nlink == 1 && (st.Mode&unix.S_IFMT == unix.S_IFREG || st.Mode&unix.S_IFMT == unix.S_IFLNK)) {
+		if fd, err := unix.Open(path, PathOnly|unix.O_SYMLINK|unix.O_CLOEXEC, 0); err == nil {
+			defer unix.Close(fd)
+			if spelt, err := PathOfDescriptor(fd); err == nil {
+				return spelt
+			}
+		}
+	}
+	return filepath.Join(Spelling(filepath.Dir(path)), filepath.Base(path))
 }

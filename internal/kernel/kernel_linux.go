@@ -93,3 +93,6 @@ func ReadDir(fd int, buffer []byte, each func(name []byte, kind uint8, inode uin
 		}
 	}
 }
+
+// Spelling returns a path as the disk spells it, which here is as it is given.
+func Spelling(path string) string { return path }

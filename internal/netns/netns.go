@@ -89,8 +89,11 @@ func (s Sockets) Close() {
 
 // ProxyVars returns the variables that lead tools to the gateway where
 // connections cannot be redirected.
-func ProxyVars() map[string]string {
-	proxy := fmt.Sprintf("http://127.0.0.1:%d", Port)
+func ProxyVars() map[string]string { return ProxyVarsFor(Port) }
+
+// ProxyVarsFor is ProxyVars for a gateway on another port.
+func ProxyVarsFor(port int) map[string]string {
+	proxy := fmt.Sprintf("http://127.0.0.1:%d", port)
 	const direct = "localhost,127.0.0.1,::1"
 	return map[string]string{
 		"HTTP_PROXY": proxy, "http_proxy": proxy,

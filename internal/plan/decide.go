@@ -29,6 +29,9 @@ func (p *Plan) state(file string) state { return p.rules.judge(p.rules.over(file
 // must be absolute, clean and free of links.
 func (p *Plan) Read(file string) policy.Decision {
 	s := p.state(file)
+	if d, refused := p.elsewhere(s, "--allow-read", file); refused {
+		return d
+	}
 	switch {
 	case s.view == host && s.write && s.reader.source == fromProject:
 		// The project's rule is about what lies outside the start folder.
@@ -47,6 +50,9 @@ func (p *Plan) Read(file string) policy.Decision {
 // to home's scratch space is not that, and counts as refused.
 func (p *Plan) Write(file string) policy.Decision {
 	s := p.state(file)
+	if d, refused := p.elsewhere(s, "--allow-write", file); refused {
+		return d
+	}
 	switch {
 	case p.harmless(file, s):
 		return decision(true, s.reader)

@@ -45,6 +45,7 @@ type Plan struct {
 	fixed map[string]string
 	// envRoots are the folders near whose top .env files are hidden.
 	envRoots []string
+	seatbelt bool
 }
 
 // Guarded is a path that is hidden or read-only within a shown folder.
@@ -118,6 +119,7 @@ func Make(p *policy.Policy, facts *Facts, extras Extras) (*Plan, error) {
 	}}
 	m.addGrants()
 	m.addDefaults()
+	m.addMac()
 	m.addExtras()
 	m.addDenials()
 	m.addPrograms()

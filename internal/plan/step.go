@@ -104,10 +104,12 @@ type Layout struct {
 type Features struct {
 	// LandlockABI is zero where there is no Landlock.
 	LandlockABI int
+	// Seatbelt judges each path as it is named, and mounts nothing.
+	Seatbelt bool
 }
 
 // ClosesSockets reports whether a host socket in a shown folder is out of reach.
-func (f Features) ClosesSockets() bool { return f.LandlockABI >= 9 }
+func (f Features) ClosesSockets() bool { return f.LandlockABI >= 9 || f.Seatbelt }
 
 // ScopesSignals reports whether Landlock bounds signals and abstract sockets.
 func (f Features) ScopesSignals() bool { return f.LandlockABI >= 6 }

@@ -37,7 +37,7 @@ var keyTable = sync.OnceValue(func() shape {
 		key{"$schema", "Where an editor finds this schema.", text(`"./policy.schema.json"`, func(*decoder, Node) error { return nil })},
 		key{"version", "The version of this format.", number("1", true, (*decoder).version)},
 		key{"extends", "Other files, relative to this one, or built-in profiles by name.", list(text(`"./team.json"`, (*decoder).extend))},
-		key{"boundary", "What enforces the policy: native, landlock, container, gvisor, vm or remote.", text(`"native"`, (*decoder).boundary)},
+		key{"boundary", "What enforces the policy: native, landlock, seatbelt, container, gvisor, vm or remote.", text(`"native"`, (*decoder).boundary)},
 		key{"image", "An OCI image as the root. Empty shows the system folders of the host.", text(`"debian:12"`, (*decoder).image)},
 		key{"filesystem", "Which files can be read and written.", filesystemKeys()},
 		key{"network", "Which hosts, sockets and ports can be reached.", networkKeys()},

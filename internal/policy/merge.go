@@ -31,7 +31,7 @@ func Merge(documents ...*Document) (*Policy, []Skip) {
 	documents = slices.Clone(documents)
 	slices.SortStableFunc(documents, func(a, b *Document) int { return cmp.Compare(a.Layer, b.Layer) })
 	m := merger{p: &Policy{}}
-	m.p.Boundary.Value, m.p.Network.Defaults.Value, m.p.Network.Unlisted.Value = "native", true, UnlistedDeny
+	m.p.Boundary.Value, m.p.Network.Defaults.Value, m.p.Network.Unlisted.Value = DefaultBoundary, true, UnlistedDeny
 	for _, doc := range documents {
 		m.skipped = append(m.skipped, doc.Skipped...)
 		m.denials(doc)

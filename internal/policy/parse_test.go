@@ -101,7 +101,6 @@ func TestErrorsNameTheLineAndTheFix(t *testing.T) {
 		{`{"limits": {"memory": 512}}`, "not a size", "512M"},
 		{`{"limits": {"time": "10"}}`, "not a duration", "10m"},
 		{`{"limits": {"cpus": 0}}`, "processors", "0.5"},
-		{`{"boundary": "seatbelt"}`, "not built", "native"},
 		{`{"image": "--privileged"}`, "not the name of an image", "debian:12"},
 		{`{"process": {"user": "a ALL"}}`, "not the name of an account", "paddock-agent"},
 		{`{"process": {"user": "1000"}}`, "not the name of an account", "not a number"},

@@ -30,13 +30,11 @@ func (d *decoder) extend(n Node) error {
 }
 
 func (d *decoder) boundary(n Node) error {
-	const remedy = `use "native", which is the default`
+	const remedy = `use "` + DefaultBoundary + `", which is the default`
 	switch n.Text {
-	case "native", "landlock", "container", "gvisor", "vm", "remote":
+	case "native", "landlock", "seatbelt", "container", "gvisor", "vm", "remote":
 		d.Rules.Boundary = at(d, n, n.Text)
 		return nil
-	case "seatbelt":
-		return fault.New(fmt.Sprintf("the %s boundary is not built yet", n.Text), remedy)
 	}
 	return fault.New(fmt.Sprintf("there is no boundary %.80q", n.Text), remedy)
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"paddock/internal/kernel"
 	"paddock/internal/plan"
 )
 
@@ -98,6 +99,11 @@ func (h *Host) Node(name string) plan.Node {
 	}
 	if n.Name == "" {
 		n.Name = n.Path
+	}
+	// Rules are compared as text, so two spellings of one name must become one.
+	n.Path, n.Name = kernel.Spelling(n.Path), kernel.Spelling(n.Name)
+	for i := range n.Via {
+		n.Via[i].Path = kernel.Spelling(n.Via[i].Path)
 	}
 	return n
 }

@@ -33,6 +33,9 @@ func (h *Host) Rest(p *policy.Policy, f *plan.Facts, extras plan.Extras) (err er
 	}
 	f.Hostname, _ = os.Hostname()
 	h.lookUp(f, plan.Names(f.User)...)
+	if f.Features.Seatbelt {
+		h.lookUp(f, plan.MacNames(f.User)...)
+	}
 	h.lookUp(f, extras.Tools...)
 	h.lookUp(f, f.User.Get("SSH_AUTH_SOCK"))
 	for _, step := range extras.Steps {

@@ -40,6 +40,9 @@ func (s *Sandbox) prepareSignIn() error {
 				"set TMPDIR to a folder outside it: no project may be in view while an agent's settings are writable")
 		}
 		names = append(names, "x-www-browser", "sensible-browser")
+		if s.features.Seatbelt {
+			names = append(names, "open")
+		}
 		s.extras.Env["PATH"] = strings.TrimSuffix(openerDir+":"+s.Env.Get("PATH"), ":")
 	}
 	s.extras.Steps = append(s.extras.Steps, plan.Step{Op: plan.Dir, Target: openerDir})

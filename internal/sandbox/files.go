@@ -81,7 +81,10 @@ func (s *Sandbox) draftPlan() (*plan.Plan, error) {
 	p, host := s.Policy(), probe.NewHost()
 	facts := s.newFacts(host, p)
 	extras := s.extras
-	extras.Steps, extras.Env = slices.Concat(host.SystemFiles(s.userInside()), extras.Steps), map[string]string{}
+	extras.Steps, extras.Env = slices.Clone(extras.Steps), map[string]string{}
+	if !s.features.Seatbelt {
+		extras.Steps = slices.Concat(host.SystemFiles(s.userInside()), extras.Steps)
+	}
 	var git *gitconfig.Settings
 	global := filepath.Join(s.Env.Home, ".gitconfig")
 	if !s.Bare {

@@ -102,6 +102,9 @@ func (s *Sandbox) revokeHost(text string) (notes []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if s.sharesLoopback() && (target.Name == "localhost" || target.Prefix.Addr().IsLoopback()) {
+		return nil, s.wall.Require(boundary.OwnLoopback, "revoking "+target.Text)
+	}
 	narrowed := *s.grants.base
 	narrowed.Network.AllowedDomains = slices.DeleteFunc(slices.Clone(narrowed.Network.AllowedDomains), func(rule policy.HostRule) bool {
 		if !covers(target, rule) {

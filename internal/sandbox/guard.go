@@ -197,6 +197,7 @@ func (s *Sandbox) startGuard() error {
 		Appeared: s.coverByRule,
 		Harmless: s.copiesTemplate,
 		Moved:    s.endByMove,
+		Holds:    func(path string) bool { return s.coveredByPath(plan.Step{Op: plan.Protect, Target: path}) },
 		Proc:     func() (*os.File, error) { return s.instance.OpenDir("/proc") },
 	})
 	s.watchGuarded(s.plan)

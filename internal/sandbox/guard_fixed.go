@@ -35,7 +35,7 @@ func (s *Sandbox) reportUncovered(path string, cover plan.Step) {
 	info, err := os.Lstat(path)
 	fixed := s.guard.covers.fixed
 	first, known := fixed[path]
-	if err != nil || known && (first == nil || os.SameFile(first, info)) {
+	if err != nil || s.coveredByPath(cover) || known && (first == nil || os.SameFile(first, info)) {
 		return
 	}
 	fixed[path] = nil

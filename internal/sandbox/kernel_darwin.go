@@ -4,14 +4,10 @@ import (
 	"os"
 
 	"paddock/internal/boundary"
-	"paddock/internal/fault"
+	"paddock/internal/boundary/seatbelt"
 )
 
-func defaultWall() boundary.Kind {
-	return boundary.Kind{Name: "native", New: func(boundary.Request) (boundary.Boundary, error) {
-		return nil, fault.New("no boundary is built for macOS yet", "run paddock on Linux")
-	}}
-}
+func defaultWall() boundary.Kind { return seatbelt.Kind() }
 
 // Nothing is mounted for a sandbox on macOS.
 

@@ -25,6 +25,9 @@ type networkPart struct {
 // prepareNetwork points the sandbox's name lookups at the gateway. It does not
 // wait for the namespace, which the guest is setting up meanwhile.
 func (s *Sandbox) prepareNetwork() error {
+	if s.features.Seatbelt {
+		return nil // no name is looked up inside
+	}
 	hostname, _ := os.Hostname()
 	conf, _ := os.ReadFile("/etc/nsswitch.conf") // without one, files and DNS are used
 	for _, file := range []plan.Step{
@@ -72,7 +75,10 @@ func (s *Sandbox) startNetwork() error {
 			g.ServeProxy(listener)
 		}
 	}
-	if !network.Redirected {
+	for _, listener := range network.Proxies {
+		g.ServeProxy(listener)
+	}
+	if !network.Redirected && network.Proxies == nil {
 		s.useProxyVariables()
 	}
 	return s.startPorts()

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"paddock/internal/boundary"
 	"paddock/internal/fault"
 	"paddock/internal/netns"
 )
@@ -53,6 +54,9 @@ func (s *Sandbox) startPorts() error {
 	ports.published, ports.forwarded = map[int]*publishedPort{}, map[hostPort][]net.Listener{}
 	ports.mu.Unlock()
 	for _, port := range s.Policy().Network.PublishPorts {
+		if s.sharesLoopback() {
+			break
+		}
 		if _, err := s.publish(port.Value); err != nil {
 			return err
 		}
@@ -63,6 +67,9 @@ func (s *Sandbox) startPorts() error {
 // publish makes a port of the sandbox's loopback reachable on the host's, until
 // stop is called or the sandbox ends. A port may be published more than once.
 func (s *Sandbox) publish(port int) (stop func(), err error) {
+	if err := s.wall.Require(boundary.OwnLoopback, fmt.Sprintf("port %d during a run", port)); err != nil {
+		return nil, err
+	}
 	ports := &s.network.ports
 	ports.mu.Lock()
 	defer ports.mu.Unlock()
@@ -144,6 +151,9 @@ func listenOnLoopback(listen func(network, address string) (net.Listener, error)
 // forwardHostPorts makes the listeners inside agree with the policy in force.
 // It fails if a port that is listed cannot be listened on.
 func (s *Sandbox) forwardHostPorts() error {
+	if s.sharesLoopback() {
+		return s.checkSharedPorts(s.Policy())
+	}
 	ports := &s.network.ports
 	ports.mu.Lock()
 	defer ports.mu.Unlock()

@@ -75,6 +75,9 @@ func newWall(kind boundary.Kind, env userenv.Env, p *policy.Policy, notef func(s
 // shows that it would be for nothing.
 func (s *Sandbox) launch() error {
 	s.wall = defaultWall()
+	if s.sharesLoopback() {
+		return nil // it starts nothing early, and needs the policy's ports
+	}
 	if slices.ContainsFunc(s.PolicyFlags, func(f config.Flag) bool { return f.Key == "boundary" && f.Value != s.wall.Name }) {
 		return nil
 	}
@@ -138,6 +141,9 @@ func (s *Sandbox) foreseeWall() (err error) {
 
 func (s *Sandbox) build() error {
 	s.noteFixedCovers()
+	if wall, ok := s.instance.(boundary.ByPath); ok {
+		return s.buildByPath(wall)
+	}
 	layout := s.plan.Layout
 	layout.Steps = append(slices.Clip(layout.Steps), s.stage.overlays...)
 	return s.instance.Build(layout)

@@ -98,6 +98,12 @@ func (s *Sandbox) answer(q Question) Answer {
 	a := Answer{Question: q, Decision: "deny"}
 	var d policy.Decision
 	p, file := s.currentPlan(), filepath.Clean("/"+q.Target)
+	if q.Kind != "host" {
+		var own bool
+		if file, own = s.planPath(file); own {
+			return Answer{Question: q, Allowed: true, Decision: "allow", Rule: "it lies in the sandbox's own scratch space", Private: true}
+		}
+	}
 	switch q.Kind {
 	case "host":
 		var err error
@@ -191,7 +197,7 @@ func WhyInside(q Question) (a Answer, err error) {
 	if q.Kind != "host" {
 		q.Target = probe.NewHost().Node(q.Target).Path
 	}
-	conn, err := net.Dial("unix", WhySocket)
+	conn, err := net.Dial("unix", userenv.RunPath(WhySocket))
 	if err == nil {
 		defer conn.Close()
 		if err = json.NewEncoder(conn).Encode(q); err == nil {

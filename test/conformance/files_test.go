@@ -90,7 +90,7 @@ func TestS34Device(t *testing.T) {
 	m := rig.New(t)
 	// The null device under another name stands in for a GPU.
 	gpu := m.Write(m.Elsewhere+"/gpu0", "")
-	m.Admin(func() error { return unix.Mount("/dev/null", gpu, "", unix.MS_BIND, "") })
+	m.Mount("/dev/null", gpu, "", "")
 	m.Inside("echo x > " + gpu).Fails()
 	m.Inside("echo x > "+gpu, "--allow-write", m.Elsewhere).Fails()
 	m.Policy(fmt.Sprintf(`{"filesystem": {"allowDevices": [%q]}}`, gpu))
@@ -289,7 +289,7 @@ func TestRuleCoversAFolderThatIsMountedTwice(t *testing.T) {
 	m.Write("data/secret", "hunter2")
 	m.Write("data/plain", "public")
 	source, view := m.Path("data"), m.Mkdir("view")
-	m.Admin(func() error { return unix.Mount(source, view, "", unix.MS_BIND, "") })
+	m.Mount(source, view, "", "")
 	m.Inside("cat view/secret view/plain", "--deny-read", "data/secret").Fails().Is("public")
 }
 

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"paddock/test/rig"
 )
 
@@ -60,7 +58,7 @@ func TestSecretStoreLosesNothing(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
 	data := m.Mkdir("~/.local/share/paddock")
-	m.Admin(func() error { return unix.Mount("small", data, "tmpfs", 0, "size=128k,mode=777") })
+	m.Mount("small", data, "tmpfs", "size=128k,mode=777")
 	m.Outside(`for n in 1 2 3 4 5 6; do echo value$n | paddock secret set name$n --host api.test & done; wait`).OK()
 	all := strings.Fields("name1 name2 name3 name4 name5 name6")
 	m.Paddock("secret", "list").OK().Prints(all...)

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/boundary"
+	"paddock/internal/kernel"
 	"paddock/test/rig"
 )
 
@@ -45,7 +46,7 @@ func terminalModes(t *testing.T, terminal *rig.Terminal) unix.Termios {
 	var modes *unix.Termios
 	raw, err := terminal.Master.SyscallConn()
 	if err == nil {
-		_ = raw.Control(func(fd uintptr) { modes, err = unix.IoctlGetTermios(int(fd), unix.TCGETS) })
+		_ = raw.Control(func(fd uintptr) { modes, err = unix.IoctlGetTermios(int(fd), kernel.GetModes) })
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"paddock/internal/mockmodel"
 	"paddock/test/rig"
 )
@@ -106,7 +104,7 @@ func installDeb(t *testing.T, dist string) {
 	m.Write(m.Elsewhere+"/var/lib/dpkg/status", "")
 	dpkg := "dpkg --root " + m.Elsewhere + " --log /dev/null --force-not-root --force-script-chrootless "
 	m.Outside(dpkg + "--install " + dist + "/*_$(dpkg --print-architecture).deb").OK()
-	m.Admin(func() error { return unix.Mount("overlay", "/usr", "overlay", 0, "lowerdir="+m.Elsewhere+"/usr:/usr") })
+	m.Mount("overlay", "/usr", "overlay", "lowerdir="+m.Elsewhere+"/usr:/usr")
 
 	m.Outside("command -v paddock; paddock --version").OK().Prints("/usr/bin/paddock", "0123456789ab")
 	m.Outside("man --warnings paddock-run").OK().Prints("--allow-host").Quiet()

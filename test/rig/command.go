@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // starting is held for reading while any machine starts a process.
@@ -110,9 +108,7 @@ func (m *Machine) Command(argv ...string) *exec.Cmd {
 	case os.Getuid() == 0:
 		attributes.Credential = &syscall.Credential{Uid: uint32(m.UID), Gid: uint32(m.GID)}
 	case m.UID == 0:
-		attributes.Cloneflags = unix.CLONE_NEWUSER
-		attributes.UidMappings = []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}}
-		attributes.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}}
+		mapToRoot(attributes)
 	}
 	return cmd
 }

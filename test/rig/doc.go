@@ -1,5 +1,6 @@
 // Package rig runs the real paddock binary as an ordinary user, on a machine
-// that exists for one test. It needs Linux, and either root or user namespaces.
+// that exists for one test. On Linux it needs either root or user namespaces. On
+// macOS a machine is only a home, and a test that asks for more is left out.
 //
 // A package that uses it hands over its main function:
 //

@@ -19,6 +19,7 @@ const RootlessDocker = "rootless-docker"
 // root. All need a suite that root runs.
 func (m *Machine) UseEngine(name string) {
 	m.t.Helper()
+	m.needOwn("container engine")
 	if os.Getuid() != 0 {
 		m.t.Fatalf("a container engine needs a suite that is run by root")
 	}

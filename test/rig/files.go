@@ -31,6 +31,9 @@ func (m *Machine) change(path string, create func(path string) error) string {
 	if !users && !fsutil.Within(path, "/etc") && !fsutil.Within(path, "/run") {
 		m.t.Fatalf("%s is on the real machine; tests write under Home, Elsewhere, /tmp, /etc and /run", path)
 	}
+	if !fsutil.Within(path, scratch) {
+		m.needOwn("/etc, /run and /tmp")
+	}
 	own := func(path string) error {
 		if !users || os.Getuid() != 0 {
 			return nil

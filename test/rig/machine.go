@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"paddock/internal/policy"
 )
 
 // Patience is how long any one wait lasts before it fails the test.
@@ -99,11 +101,8 @@ func New(t TB, options ...Option) *Machine {
 	m.check(m.kernel.boot(top))
 	m.Mkdir(m.Project)
 	m.Mkdir(m.Elsewhere)
-	m.addAccount()
-	// A login shell sets PATH anew, and would still find an installed paddock.
-	m.Write("/etc/profile.d/paddock.sh", "PATH=$PATH:"+filepath.Dir(Binary())+"\n")
-	m.World = newWorld(m)
-	if Boundary() != "native" {
+	m.furnish()
+	if Boundary() != policy.DefaultBoundary {
 		// Only a test that starts a sandbox pays for an engine, or finds one.
 		engine := cmp.Or(os.Getenv("PADDOCK_ENGINE"), "docker")
 		m.Setenv("PADDOCK_ENGINE", EngineCommand(engine))
@@ -132,13 +131,6 @@ func unusedID() (uid, gid int) {
 			return id, id
 		}
 	}
-}
-
-func (m *Machine) addAccount() {
-	m.t.Helper()
-	passwd := fmt.Sprintf("%s:x:%d:%d:Test User:%s:/bin/bash\n", User, m.UID, m.GID, m.Home)
-	m.Write("/etc/passwd", passwd+"root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n")
-	m.Write("/etc/group", fmt.Sprintf("%s:x:%d:\nroot:x:0:\ntty:x:5:\nnogroup:x:65534:\n", User, m.GID))
 }
 
 func (m *Machine) check(err error) {

@@ -9,9 +9,6 @@ import (
 	"net/netip"
 	"os"
 	"strings"
-
-	"github.com/vishvananda/netlink"
-	"golang.org/x/sys/unix"
 )
 
 // The two ends of the link between a machine and its world.
@@ -23,72 +20,6 @@ const (
 
 	machineAddress6, routerAddress6 = "2001:db8:ffff::2", "2001:db8:ffff::1"
 )
-
-// connect joins the calling thread's network to the world's.
-func connect(world *os.File) error {
-	// With the same index at both ends, the kernel takes a second to see the carrier.
-	pair := &netlink.Veth{
-		LinkAttrs: netlink.LinkAttrs{Name: "eth0", Index: 10, TxQLen: -1},
-		PeerName:  "eth0", PeerNamespace: netlink.NsFd(world.Fd()), PeerTxQLen: -1,
-	}
-	if err := netlink.LinkAdd(pair); err != nil {
-		return err
-	}
-	err := within(world, func() error {
-		// The user may then run real servers on their usual ports.
-		if err := os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0); err != nil {
-			return err
-		}
-		return linkUp(RouterAddress+"/24", routerAddress6+"/64")
-	})
-	if err != nil {
-		return err
-	}
-	if err := linkUp(MachineAddress+"/24", machineAddress6+"/64"); err != nil {
-		return err
-	}
-	for _, router := range []string{RouterAddress, routerAddress6} {
-		if err := netlink.RouteAdd(&netlink.Route{Gw: net.ParseIP(router), LinkIndex: pair.Index}); err != nil {
-			return fmt.Errorf("route through %s: %w", router, err)
-		}
-	}
-	return nil
-}
-
-func loopbackUp() error {
-	return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}})
-}
-
-func linkUp(prefixes ...string) error {
-	if err := loopbackUp(); err != nil {
-		return err
-	}
-	link, err := netlink.LinkByName("eth0")
-	if err != nil {
-		return err
-	}
-	if err := netlink.LinkSetUp(link); err != nil {
-		return err
-	}
-	for _, prefix := range prefixes {
-		if err := addAddress(link, prefix); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func addAddress(link netlink.Link, prefix string) error {
-	address, err := netlink.ParseAddr(prefix)
-	if err != nil {
-		return err
-	}
-	address.Flags = unix.IFA_F_NODAD
-	if err := netlink.AddrReplace(link, address); err != nil {
-		return fmt.Errorf("add the address %s: %w", prefix, err)
-	}
-	return nil
-}
 
 // Listen listens on the machine, outside any sandbox, until the test ends:
 // ("tcp", "127.0.0.1:0"), ("unix", "~/agent.sock") or ("unix", "@abstract").
@@ -127,10 +58,6 @@ func (m *Machine) ServeTCP(network, address string, handle func(net.Conn)) *Serv
 	m.t.Helper()
 	return serveStream(m.Listen(network, address), handle)
 }
-
-// FreePort returns a port that nothing on the machine uses. It lies below the
-// range that the kernel hands out, and no other test shares the machine's ports.
-func (m *Machine) FreePort() int { return 20000 + int(m.World.ports.Add(1)) }
 
 // Dial connects from the machine, outside any sandbox, to an address or to a
 // name of its world's. Unlike other methods it suits any goroutine.

@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -9,14 +8,9 @@ import (
 	"path/filepath"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"paddock/internal/fsutil"
+	"paddock/internal/policy"
 )
-
-// systemPath is a machine's PATH, after paddock's own folder. The caller's PATH
-// may lead into a home that the test user cannot enter.
-var systemPath = []string{"/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"}
 
 // Binary returns the path of the paddock under test, which is on every
 // machine's PATH.
@@ -27,7 +21,7 @@ func Boundary() string {
 	if name := os.Getenv("PADDOCK_BOUNDARY"); name != "" {
 		return name
 	}
-	return "native"
+	return policy.DefaultBoundary
 }
 
 // Source returns the top of this repository, which the test user may not be
@@ -117,19 +111,6 @@ func (m *Machine) UseRigs(names ...string) {
 		m.showTools()
 	}
 	m.PrependPath(rigsPath()...)
-}
-
-// showTools brings back tools that lie under a folder such as /tmp, of which
-// the machine has its own.
-func (m *Machine) showTools() {
-	m.t.Helper()
-	tree, err := unix.OpenTree(unix.AT_FDCWD, Tools(), unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
-	m.check(err)
-	defer unix.Close(tree)
-	m.Admin(func() error {
-		return errors.Join(os.MkdirAll(Tools(), 0o755),
-			unix.MoveMount(tree, "", unix.AT_FDCWD, Tools(), unix.MOVE_MOUNT_F_EMPTY_PATH))
-	})
 }
 
 func placeBinary(target string) error {

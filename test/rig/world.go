@@ -11,7 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
 
@@ -34,26 +33,6 @@ type World struct {
 	queries []string
 }
 
-func newWorld(m *Machine) *World {
-	m.t.Helper()
-	w := &World{m: m, CA: NewCA(m.t), last: netip.MustParseAddr("203.0.113.9")}
-	w.hosts = map[string][]netip.Addr{"localhost": {netip.MustParseAddr("127.0.0.1")}}
-	w.CAFile = m.Write("/etc/ssl/certs/test-ca.pem", w.CA.PEM)
-	m.Write("/etc/ssl/certs/ca-certificates.crt", w.CA.PEM)
-	m.Write("/etc/resolv.conf", "nameserver "+RouterAddress+"\n")
-	m.Write("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n")
-	m.Write("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n")
-
-	var socket net.PacketConn
-	m.check(within(m.kernel.world, func() (err error) {
-		socket, err = net.ListenPacket("udp", RouterAddress+":53")
-		return err
-	}))
-	m.t.Cleanup(func() { _ = socket.Close() })
-	go w.serveDNS(socket)
-	return w
-}
-
 func canonical(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
 
 func (w *World) lookUp(name string) []netip.Addr {
@@ -72,6 +51,7 @@ func (w *World) Address(name string) string {
 	if known := w.lookUp(name); len(known) > 0 {
 		return known[0].String()
 	}
+	w.m.needOwn("network")
 	w.mu.Lock()
 	w.last = w.last.Next()
 	address := w.last.String()
@@ -96,17 +76,6 @@ func (w *World) Point(name string, addresses ...string) {
 	w.hosts[canonical(name)] = parsed
 }
 
-func (w *World) claim(address netip.Addr) {
-	w.m.t.Helper()
-	if address = address.Unmap(); !address.IsGlobalUnicast() || address.String() == MachineAddress {
-		return
-	}
-	w.m.check(within(w.m.kernel.world, func() error {
-		loopback := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1, Name: "lo"}}
-		return addAddress(loopback, netip.PrefixFrom(address, address.BitLen()).String())
-	}))
-}
-
 // Queries returns the name in each DNS query so far, in lower case and without
 // the final dot.
 func (w *World) Queries() []string {
@@ -121,6 +90,7 @@ func (w *World) Asked(name string) bool { return slices.Contains(w.Queries(), ca
 // Listen listens for TCP on "name:port" until the test ends.
 func (w *World) Listen(hostPort string) net.Listener {
 	w.m.t.Helper()
+	w.m.needOwn("network")
 	host, port, err := net.SplitHostPort(hostPort)
 	w.m.check(err)
 	address := net.JoinHostPort(w.Address(host), port)
@@ -171,17 +141,6 @@ func withPort(name, port string) (host, hostPort string) {
 		return host, name
 	}
 	return name, net.JoinHostPort(name, port)
-}
-
-// Start starts a real server on the world's network, as the machine's user and
-// with its files. It may bind any port of a name's Address.
-func (w *World) Start(argv ...string) *Process {
-	m := w.m
-	m.t.Helper()
-	cmd := m.Command(argv...)
-	m.Admin(func() error { return unix.Setns(int(m.kernel.world.Fd()), unix.CLONE_NEWNET) })
-	defer m.Admin(func() error { return unix.Setns(int(m.kernel.network.Fd()), unix.CLONE_NEWNET) })
-	return m.StartCommand(cmd)
 }
 
 // Dial connects from within the world, as a proxy there would, to an address
