@@ -5,20 +5,22 @@ export CGO_ENABLED := 0
 GO     ?= go
 COMMIT ?= $(shell git rev-parse --short=12 HEAD 2>/dev/null)
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+# paddockd is for Linux alone.
+PROGRAMS = paddock $(if $(filter Darwin,$(shell uname)),,paddockd)
 TOOLS   = $(shell test/setup.sh where)
 LDFLAGS = -s -w -X paddock/internal/release.commit=$(COMMIT)
 
 # End-to-end tests mostly wait, so more run at once than there are cores.
 TEST = PADDOCK_BINARY='$(CURDIR)/bin/paddock' $(GO) test -trimpath -parallel 4 $(TESTFLAGS)
 
-.PHONY: soak audit-table conformance build install uninstall demo test test-rigs lint bench package clean
+.PHONY: soak audit-table conformance cross build install uninstall demo test test-rigs lint bench package clean
 
 build:
-	$(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+	$(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/ $(addprefix ./cmd/,$(PROGRAMS))
 
 install: build
-	install -D -m 755 bin/paddock '$(DESTDIR)$(PREFIX)/bin/paddock'
-	install -D -m 755 bin/paddockd '$(DESTDIR)$(PREFIX)/bin/paddockd'
+	(umask 022 && mkdir -p '$(DESTDIR)$(PREFIX)/bin')
+	install -m 755 $(addprefix bin/,$(PROGRAMS)) '$(DESTDIR)$(PREFIX)/bin/'
 
 uninstall:
 	rm -f '$(DESTDIR)$(PREFIX)/bin/paddock' '$(DESTDIR)$(PREFIX)/bin/paddockd'
@@ -51,6 +53,14 @@ soak: build
 audit-table: build
 	@test/setup.sh rigs
 	$(TEST) -tags audittable -count=1 -run TestAuditTable ./test/conformance
+
+# paddock for the other systems, with the tests that are to run on a Mac.
+cross:
+	for target in $(or $(TARGETS),darwin/arm64 darwin/amd64 linux/arm64); do \
+		export GOOS=$${target%/*} GOARCH=$${target#*/}; \
+		$(GO) build -trimpath -o /dev/null ./cmd/paddock && \
+		$(GO) vet -trimpath $$($(GO) list -deps ./cmd/paddock | grep '^paddock/') ./test/rig ./test/conformance ./test/seatbelt || exit; \
+	done
 
 lint:
 	@test/setup.sh lint

@@ -4,6 +4,7 @@ package main
 
 import (
 	"crypto/sha256"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -50,12 +51,22 @@ func (r release) build() error {
 		return err
 	}
 	for _, arch := range architectures {
-		err := run([]string{"GOOS=linux", "GOARCH=" + arch, "CGO_ENABLED=0"},
-			"go", "build", "-trimpath", "-ldflags", r.ldflags, "-o", filepath.Join(tree, "bin")+"/", "./cmd/paddock", "./cmd/paddockd")
-		if err != nil {
+		if err := r.compile(tree, "linux", arch, "./cmd/paddock", "./cmd/paddockd"); err != nil {
 			return err
 		}
 		if err := r.pack(tree, arch); err != nil {
+			return err
+		}
+	}
+	// paddockd and AppArmor are for Linux alone.
+	if err := errors.Join(os.RemoveAll(tree+"/bin"), os.RemoveAll(tree+"/share/paddock/apparmor")); err != nil {
+		return err
+	}
+	for _, arch := range architectures {
+		if err := r.compile(tree, "darwin", arch, "./cmd/paddock"); err != nil {
+			return err
+		}
+		if err := r.tarball(tree, "macos", arch); err != nil {
 			return err
 		}
 	}
@@ -69,7 +80,16 @@ func (r release) pack(tree, arch string) error {
 			return err
 		}
 	}
-	name := fmt.Sprintf("paddock-%s-linux-%s", r.version, arch)
+	return r.tarball(tree, "linux", arch)
+}
+
+func (r release) compile(tree, system, arch string, programs ...string) error {
+	return run([]string{"GOOS=" + system, "GOARCH=" + arch, "CGO_ENABLED=0"},
+		append([]string{"go", "build", "-trimpath", "-ldflags", r.ldflags, "-o", filepath.Join(tree, "bin") + "/"}, programs...)...)
+}
+
+func (r release) tarball(tree, system, arch string) error {
+	name := fmt.Sprintf("paddock-%s-%s-%s", r.version, system, arch)
 	return writeTarball(filepath.Join(r.out, name+".tar.gz"), name, tree)
 }
 

@@ -6,6 +6,7 @@ package packaging
 
 import (
 	"debug/elf"
+	"debug/macho"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -70,8 +71,8 @@ func TestPackages(t *testing.T) {
 		{"*.aarch64.rpm", "rpm2archive - <%s | tar xz", "usr", elf.EM_AARCH64},
 		{"*-x86_64.pkg.tar.zst", "tar xf %s", "usr", elf.EM_X86_64},
 		{"*-aarch64.pkg.tar.zst", "tar xf %s", "usr", elf.EM_AARCH64},
-		{"*-amd64.tar.gz", "tar xf %s --strip-components=1", ".", elf.EM_X86_64},
-		{"*-arm64.tar.gz", "tar xf %s --strip-components=1", ".", elf.EM_AARCH64},
+		{"*-linux-amd64.tar.gz", "tar xf %s --strip-components=1", ".", elf.EM_X86_64},
+		{"*-linux-arm64.tar.gz", "tar xf %s --strip-components=1", ".", elf.EM_AARCH64},
 	} {
 		t.Run(format.pattern, func(t *testing.T) {
 			m := bareMachine(t)
@@ -81,6 +82,21 @@ func TestPackages(t *testing.T) {
 				bash-completion/completions/paddock zsh/*/_paddock fish/vendor_completions.d/paddock.fish doc/paddock/LICENSE \
 				&& grep userns paddock/apparmor/paddock && grep allowedDomains paddock/policy.schema.json`).OK()
 			wantStatic(t, m.Path(format.prefix+"/bin/paddock"), format.machine)
+		})
+	}
+	for arch, cpu := range map[string]macho.Cpu{"amd64": macho.CpuAmd64, "arm64": macho.CpuArm64} {
+		t.Run("macos-"+arch, func(t *testing.T) {
+			m := bareMachine(t)
+			m.Outside("tar xf " + dist + "/*-macos-" + arch + ".tar.gz --strip-components=1 && test -x bin/paddock && ls bin share/doc/paddock/docs share/paddock").
+				OK().Prints("macos.md").Lacks("paddockd", "apparmor")
+			program, err := macho.Open(m.Path("bin/paddock"))
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer program.Close()
+			if program.Cpu != cpu {
+				t.Errorf("the program is for %v", program.Cpu)
+			}
 		})
 	}
 	t.Run("installed from the .deb", func(t *testing.T) { installDeb(t, dist) })

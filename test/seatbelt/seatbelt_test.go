@@ -140,9 +140,9 @@ func TestALongLivedSandboxTakesHostsButNoFoldersOrPorts(t *testing.T) {
 	m.Paddock("exec", "box", "--", "sh", "-c", `echo kept > "$TMPDIR/file"`).OK()
 	m.Paddock("exec", "box", "--", "sh", "-c", `cat "$TMPDIR/file"`).OK().Is("kept")
 	m.Paddock("allow", "api.test", "--in", "box").OK()
-	m.Paddock("allow", m.Path("~/docs"), "--in", "box").Fails().Says("seatbelt")
-	m.Paddock("allow", "localhost:5432", "--in", "box").Fails().Says("seatbelt")
-	m.Paddock("allow", "--port", "3000", "--in", "box").Fails().Says("seatbelt")
+	m.Paddock("allow", m.Path("~/docs"), "--in", "box").Exits(125).Says("seatbelt")
+	m.Paddock("allow", "localhost:5432", "--in", "box").Exits(125).Says("seatbelt")
+	m.Paddock("allow", "--port", "3000", "--in", "box").Exits(125).Says("seatbelt")
 	m.Paddock("stop", "box").OK()
 }
 

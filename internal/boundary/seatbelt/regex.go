@@ -77,10 +77,12 @@ func segmentRegex(segment string) string {
 func classRegex(class string) string {
 	var letters string
 	choices := []string{foreign + "+"}
+	// In either case, "all but a" would be all.
+	negated := strings.HasPrefix(class, "[!") || strings.HasPrefix(class, "[^")
 	for c := ' '; c <= '~'; c++ {
 		matches := func(r rune) bool { return doublestar.MatchUnvalidated(class, string(r)) }
 		switch {
-		case c == '/' || !matches(unicode.ToLower(c)) && !matches(unicode.ToUpper(c)):
+		case c == '/' || negated && !matches(c) || !matches(unicode.ToLower(c)) && !matches(unicode.ToUpper(c)):
 		case unicode.IsLetter(c) || unicode.IsDigit(c):
 			letters += string(c)
 		default:
