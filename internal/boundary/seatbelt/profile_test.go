@@ -223,7 +223,7 @@ var oddNames = []string{
 
 var oddGlobs = []string{
 	"**/*.pem", "*", "**", "*/**", "*b/**", "**/a/**", "**/{a,ab}", "{a/b.pem,*/.env}", "{a,{ab,a-b}}/*", "*/*/*", "**/a/*/b.pem", "**/**/ab",
-	`**/\[x\]`, `\{y,z\}`, `**/*\**`, "**/*\n*", "**/日*", "**/é", `*/q"*`, "a?", "**/?", "**/[a-c]*", "[!a]*", `**/[\^(]*`,
+	`**/\[x\]`, `\{y,z\}*`, `**/*\**`, "**/*\n*", "**/日*", "**/é", `*/q"*`, "a?", "**/?", "**/[a-c]*", "[!a]*", `**/[\^(]*`,
 }
 
 // The evaluator reads the text and the parameters; plan.Read and Write are what `why` says.
