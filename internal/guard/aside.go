@@ -44,24 +44,29 @@ func (g *Guard) moveAside(path string) (string, error) {
 	defer relock()
 	// A new name beside the old one disarms it even with a full disk or a
 	// read-only folder, neither of which could be moved any further.
-	disarmed := handlePath(parent) + "/" + spareName("aside")
-	if err := os.Rename(handlePath(parent)+"/"+filepath.Base(path), disarmed); err != nil {
+	disarmed := spareName("aside")
+	if err := renameIn(parent, filepath.Base(path), disarmed); err != nil {
 		return "", err
 	}
-	beside := filepath.Join(filepath.Dir(path), filepath.Base(disarmed))
+	beside := filepath.Join(filepath.Dir(path), disarmed)
 	var lent keys
 	lent.unlock(beside, unix.S_IRWXU)
 	target, err := g.asidePath(path)
 	if err == nil {
-		err = os.Rename(disarmed, target)
+		err = unix.Renameat(int(parent.Fd()), disarmed, unix.AT_FDCWD, target)
 	}
 	if errors.Is(err, unix.EXDEV) {
-		err = moveAcross(handlePath(parent), filepath.Base(disarmed), target)
+		err = moveAcross(handlePath(parent), disarmed, target)
 	}
 	if err != nil {
 		return beside, nil //nolint:nilerr // harmless where it is, and reported as such
 	}
 	return target, nil
+}
+
+// renameIn goes by the descriptor: on macOS handlePath is a name, which a sandbox could lead elsewhere.
+func renameIn(dir *os.File, from, to string) error {
+	return os.NewSyscallError("rename", unix.Renameat(int(dir.Fd()), from, int(dir.Fd()), to))
 }
 
 func spareName(purpose string) string { return ".paddock-" + purpose + "-" + rand.Text()[:10] }
@@ -172,7 +177,7 @@ func replace(path string, content []byte, mode uint32, ready func(spare string))
 	made := look(spare)
 	if err == nil {
 		ready(filepath.Join(filepath.Dir(path), name))
-		err = os.Rename(spare, handlePath(parent)+"/"+filepath.Base(path))
+		err = renameIn(parent, name, filepath.Base(path))
 	}
 	if err != nil {
 		_ = os.Remove(spare)

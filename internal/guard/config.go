@@ -185,9 +185,9 @@ func takeLock(path string) error {
 		return err
 	}
 	defer relock()
-	spare := handlePath(parent) + "/" + spareName("saved")
-	if err := os.Rename(handlePath(parent)+"/"+filepath.Base(path), spare); err != nil {
+	spare := spareName("saved")
+	if err := renameIn(parent, filepath.Base(path), spare); err != nil {
 		return err
 	}
-	return os.Remove(spare)
+	return unix.Unlinkat(int(parent.Fd()), spare, 0)
 }

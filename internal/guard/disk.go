@@ -104,26 +104,15 @@ type keys struct{ undo []func() }
 
 // unlock reports whether it changed the mode of dir or of a folder above it.
 func (k *keys) unlock(dir string, bits uint32) bool {
-	f, err := open(dir, kernel.PathOnly|unix.O_DIRECTORY)
+	was, changed, err := changeMode(dir, func(mode uint32) uint32 { return mode | bits | neededToOpen })
 	if errors.Is(err, unix.EACCES) && k.unlock(filepath.Dir(dir), unix.S_IXUSR) {
 		k.unlock(dir, bits)
 		return true
 	}
-	if err != nil {
-		return false
+	if changed {
+		k.undo = append(k.undo, func() { _, _, _ = changeMode(dir, func(uint32) uint32 { return was }) })
 	}
-	defer f.Close()
-	s, err := lookAt(int(f.Fd()), "")
-	if err != nil || s.mode&bits == bits || unix.Chmod(handlePath(f), s.mode&0o7777|bits) != nil {
-		return false
-	}
-	k.undo = append(k.undo, func() {
-		if f, err := open(dir, kernel.PathOnly|unix.O_DIRECTORY); err == nil {
-			_ = unix.Chmod(handlePath(f), s.mode&0o7777)
-			_ = f.Close()
-		}
-	})
-	return true
+	return changed
 }
 
 // relock gives the folders their modes back.

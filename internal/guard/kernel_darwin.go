@@ -2,8 +2,11 @@ package guard
 
 import (
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/kernel"
 )
 
 // What an event would say.
@@ -50,4 +53,21 @@ func lookAt(dir int, path string) (state, error) {
 func sameMount(dir *os.File, other string) bool {
 	var a, b unix.Stat_t
 	return unix.Fstat(int(dir.Fd()), &a) == nil && unix.Stat(other, &b) == nil && a.Dev == b.Dev
+}
+
+// neededToOpen is what a folder's mode must have for kernel.PathOnly.
+const neededToOpen = unix.S_IRUSR
+
+// changeMode follows no link. Its error is that of reaching the folder. It goes by
+// way of the parent, since a folder without permissions cannot be opened here.
+func changeMode(dir string, next func(uint32) uint32) (was uint32, changed bool, err error) {
+	parent, err := open(filepath.Dir(dir), kernel.PathOnly|unix.O_DIRECTORY)
+	if err != nil {
+		return 0, false, err
+	}
+	defer parent.Close()
+	fd, name := int(parent.Fd()), filepath.Base(dir)
+	s, err := lookAt(fd, name)
+	was = s.mode & 0o7777
+	return was, s.isDir() && next(was) != was && unix.Fchmodat(fd, name, next(was), unix.AT_SYMLINK_NOFOLLOW) == nil, err
 }

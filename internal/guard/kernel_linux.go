@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/kernel"
 )
 
 // What an event says.
@@ -62,4 +64,19 @@ func sameMount(dir *os.File, other string) bool {
 	var a, b unix.Statx_t
 	return unix.Statx(int(dir.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &a) == nil &&
 		unix.Statx(unix.AT_FDCWD, other, 0, unix.STATX_MNT_ID, &b) == nil && a.Mnt_id == b.Mnt_id && a.Dev_minor == b.Dev_minor
+}
+
+// neededToOpen is what a folder's mode must have for kernel.PathOnly.
+const neededToOpen = 0
+
+// changeMode follows no link. Its error is that of reaching the folder.
+func changeMode(dir string, next func(uint32) uint32) (was uint32, changed bool, err error) {
+	f, err := open(dir, kernel.PathOnly|unix.O_DIRECTORY)
+	if err != nil {
+		return 0, false, err
+	}
+	defer f.Close()
+	s, _ := lookAt(int(f.Fd()), "")
+	was = s.mode & 0o7777
+	return was, s.exists() && next(was) != was && unix.Chmod(handlePath(f), next(was)) == nil, nil
 }

@@ -164,6 +164,9 @@ func (r Rules) Profile() Profile {
 	w.reason("A socket of the host's must not be moved to where sockets are open (srt).")
 	w.rule("deny file-write-unlink file-link", "(require-all (vnode-type SOCKET) (require-not "+w.filter("subpath", r.Space)+"))")
 
+	w.reason("Flags and access lists would keep paddock from moving a planted file aside.")
+	w.rule("deny file-write-flags file-write-acl", "(require-not "+w.filter("subpath", r.Space)+")")
+
 	w.reason("Harmless devices (Nix). The controlling terminal is the sandbox's own, or none.")
 	w.rule("allow file-read-data file-write-data", append(
 		w.each("literal", "/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/dtracehelper"),

@@ -171,6 +171,7 @@ func TestWhatAProfileOpensAndCloses(t *testing.T) {
 		{wider, "file-write-unlink",
 			[]string{project + "/README", space + "/root/private/tmp/s,vnode-type=SOCKET"},
 			[]string{project, project + "/.git", project + "/keys", project + "/déploy", project + "/s,vnode-type=SOCKET"}},
+		{usual, "file-write-flags", []string{space + "/root/private/tmp/x"}, []string{project + "/.envrc"}},
 		{usual, "file-link", []string{project + "/README"}, []string{project + "/.env", project + "/.git/config", home + "/.ssh/id"}},
 		{usual, "file-clone", []string{project + "/README"}, []string{project + "/.env", project + ",vnode-type=DIRECTORY"}},
 		{usual, "process-exec", []string{"/bin/sh"}, []string{home + "/notes/todo"}},
