@@ -93,7 +93,7 @@ func (j *Job) attach(ctx context.Context, r *record) (terminal.Result, error) {
 		return broken, nil
 	case refused(err, "502", "unavailable"):
 		return terminal.Result{}, fault.Wrap(err, "the command did not run to its end, since its sandbox was paused or ended",
-			"keep this machine awake and online during a run, and see the team's greatest lifetime")
+			"stay online during a run; else ask the server's operator about a restart, or the team's greatest lifetime")
 	case refused(err):
 		return terminal.Result{}, fault.Wrap(err, "the command did not run to its end", "ask the server's operator about its limits and its log")
 	case err == nil && s.gap && !s.onTerminal:

@@ -32,7 +32,7 @@ func (h *Hosted) launch() error {
 	return s.launchWall()
 }
 
-// fitToContainer makes up for two things that a container shares with the host.
+// fitToContainer keeps a container within what its limits can measure.
 func fitToContainer(layout *plan.Layout) {
 	// Its processes would be counted with all others of the server's user.
 	layout.Confinement.Processes = 0
@@ -40,6 +40,10 @@ func fitToContainer(layout *plan.Layout) {
 	for _, step := range layout.Steps {
 		if step.Op == plan.Scratch {
 			layout.Steps = append(layout.Steps, plan.Step{Op: plan.Seal, Target: step.Target})
+		}
+		// Nor can the host look into the engine's /dev/shm, so that is /tmp again.
+		if step.Op == plan.Bind && step.Target == "/tmp" {
+			layout.Steps = append(layout.Steps, plan.Step{Op: plan.Bind, Source: step.Source, Target: "/dev/shm"})
 		}
 	}
 }

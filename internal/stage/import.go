@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"paddock/internal/fsutil"
 	"paddock/internal/remote/parcel"
 	"paddock/internal/userenv"
@@ -121,13 +123,33 @@ func (im *Import) Seal(spec Spec) (int, error) {
 		}
 	}
 	slices.Reverse(s.Changes)
-	if len(s.Changes) > 0 {
-		if err := flush(s.dir, true); err != nil {
-			return 0, err
-		}
+	if err := im.flush(); err != nil {
+		return 0, err
 	}
 	s.Denials, s.Sealed = spec.Denials, true
 	return len(s.Changes), s.save()
+}
+
+func (im *Import) flush() error {
+	s := im.stage
+	if len(im.placed) > fewFiles {
+		return flush(s.dir, true)
+	}
+	for name := range im.placed {
+		path := s.upper(filepath.Join(string(s.Project), name))
+		// A link is flushed with its folder.
+		if e, err := look(path); err == nil && e.isLink() {
+			continue
+		}
+		file, err := openLent(path, unix.O_RDONLY)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(file.Sync(), file.Close()); err != nil {
+			return err
+		}
+	}
+	return flush(filepath.Dir(s.dir), false)
 }
 
 func (im *Import) compare(host *os.Root, name string, gone map[string]bool) (err error) {

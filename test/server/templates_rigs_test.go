@@ -50,6 +50,7 @@ func TestTemplatesInOtherBoundaries(t *testing.T) {
 				m.Paddock("diff").OK().Prints("+typed")
 			}
 			if boundary == "container" {
+				b.prints(`echo counted >/dev/shm/file; cat /tmp/file; ! touch /var/tmp/file 2>/dev/null`, "counted")
 				b.fails(`for i in $(seq 70); do sleep 600 & done; wait`, "process limit")
 				b.prints("cat file", "sent")
 				s.Signal(syscall.SIGKILL)
@@ -72,7 +73,10 @@ func TestATemplateWithAnImage(t *testing.T) {
 	m.Exec(served.Binary(t), "serve", "--listen", "127.0.0.1:0", "--templates", m.Path("~/templates")).Exits(125).Says("podman pull localhost/tiny:1")
 	m.In(m.Elsewhere).Outside(`mkdir etc bin && echo tiny >etc/release && cp /bin/sh /bin/cat bin &&
 		cp --parents $(ldd /bin/sh /bin/cat | grep -o '[[:space:]]/[^ ]*') . && tar c . | podman import - localhost/tiny:1`).OK()
+	m.Write("~/templates/tiny-gvisor.json", `{"boundary": "gvisor", "image": "localhost/tiny:1"}`)
 	s := served.Start(t, m, "--templates", m.Path("~/templates"))
 	m.Write("file", "sent\n")
-	clientOf(m, s.URL).With("PADDOCK_TEMPLATE=tiny").Exec(remotely(`cat file /etc/release; test ! -e /usr/bin/git`)...).OK().Is("sent\ntiny")
+	for _, name := range []string{"tiny", "tiny-gvisor"} {
+		clientOf(m, s.URL).With("PADDOCK_TEMPLATE=" + name).Exec(remotely(`cat file /etc/release; test ! -e /usr/bin/git`)...).OK().Is("sent\ntiny")
+	}
 }
