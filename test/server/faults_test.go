@@ -89,6 +89,33 @@ func TestSlowAndVanishedClientsCostBoundedMemory(t *testing.T) {
 	want(t, b.Envd("POST", "/filesystem.Filesystem/Stat", "application/json", strings.NewReader(`{"path": "big"}`+strings.Repeat(" ", size/2))), 200, "big")
 }
 
+func TestAnOperatorsSlipsAreExplained(t *testing.T) {
+	t.Parallel()
+	m, paddockd := rig.New(t), served.Binary(t)
+	m.Exec(paddockd, "--version").OK().Prints("paddockd version")
+	m.Exec(paddockd, "key", "add").Exits(125).Says("usage: paddockd key add TEAM")
+	m.Exec(paddockd, "serve", "--domain", "https://example.test").Exits(125).Says("no scheme")
+	m.With("PADDOCK_API_KEY=made-up\n").Exec(paddockd, "serve").Exits(125).Says("a line's end").Lacks("made-up")
+	m.Exec(paddockd, "serve", "--policy", m.Write("~/far.json", `{"boundary": "remote"}`)).Exits(125).Says("does not support", "gvisor")
+	want(t, create(t, served.Start(t, m, "--domain", "example.test:7420"), `{}`).API("GET", "", ""), 200, `"domain":"example.test:7420"`)
+}
+
+func TestShutdownLetsRequestsFinish(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	s := served.Start(t, m, "--grace", "10m")
+	b := create(t, s, `{}`)
+	upload := stall(m, b, "POST /files?path=file", "application/octet-stream", len("first last"), "first")
+	b.prints("until test -s file; do sleep 0.1; done", "")
+	s.Client.CloseIdleConnections()
+	s.Signal(syscall.SIGTERM)
+	s.Expect("shutting down")
+	fmt.Fprint(upload, " last")
+	s.Wait().OK()
+	*s = *served.Start(t, m)
+	b.prints("cat file", "first last")
+}
+
 func TestKillAmidCreatesPausesAndKills(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)

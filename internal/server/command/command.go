@@ -73,7 +73,23 @@ func Root() *cobra.Command {
 	})
 	root.PersistentFlags().String("state", "", "the `folder` of keys and sandboxes (default ~/.local/state/paddock/server)")
 	root.AddCommand(newServe(), newKey(), newQuota())
+	explainArguments(root)
 	return root
+}
+
+// explainArguments adds the usage to each complaint about a command's arguments.
+func explainArguments(cmd *cobra.Command) {
+	if check := cmd.Args; check != nil {
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			if err := check(cmd, args); err != nil {
+				return fault.New(err.Error(), "usage: "+cmd.UseLine())
+			}
+			return nil
+		}
+	}
+	for _, sub := range cmd.Commands() {
+		explainArguments(sub)
+	}
 }
 
 // stateDir lies by default among paddock's own files, which no sandbox of the user's sees.

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -68,6 +69,9 @@ func newServe() *cobra.Command {
 }
 
 func (o serveOptions) serve(cmd *cobra.Command, db *store.Store) error {
+	if err := o.check(); err != nil {
+		return err
+	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	// A second signal does not wait for the grace.
@@ -123,6 +127,21 @@ func (o serveOptions) serve(cmd *cobra.Command, db *store.Store) error {
 	// The streams that were still open have now been ended, and get a moment to say so.
 	drain(web, time.Second)
 	return errors.Join(err, web.Close())
+}
+
+// check refuses what would start a server that no client could use.
+func (o serveOptions) check() error {
+	host := o.domain
+	if name, _, err := net.SplitHostPort(host); err == nil && !strings.Contains(host, "/") {
+		host = name
+	}
+	if _, err := policy.CleanHost(host); o.domain != "" && err != nil {
+		return fault.New(fmt.Sprintf("--domain cannot be %.80q", o.domain), "give a name with no scheme or star, such as sandboxes.example.com or example.com:7420")
+	}
+	if strings.ContainsFunc(os.Getenv(keyVar), func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return fault.New(keyVar+" holds a space, a line's end or another character that a header cannot carry", "set it to printable ASCII, such as e2b_ and 40 hex digits")
+	}
+	return nil
 }
 
 func drain(web *http.Server, limit time.Duration) {
