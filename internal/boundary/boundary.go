@@ -36,6 +36,8 @@ type Network struct {
 	Carried net.Listener
 	// Proxies, if set, stand in for Sockets. The instance points commands at them itself.
 	Proxies []*net.TCPListener
+	// OnKnock, if set, has hear called with each closed loopback port that is tried, one at a time.
+	OnKnock func(hear func(port int))
 }
 
 // Instance is one sandbox's wall. It ends, with all inside it, when the process

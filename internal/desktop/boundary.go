@@ -25,3 +25,16 @@ func boundaryChecks(env userenv.Env) []Check {
 	}
 	return checks
 }
+
+// unlessDoneWithout makes a lack of namespaces no failure where the chosen boundary needs none.
+func unlessDoneWithout(machine, chosen []Check) []Check {
+	if len(chosen) == 0 || chosen[0].ID != "boundary:landlock" {
+		return machine
+	}
+	for i, check := range machine {
+		if check.ID == "namespaces" && check.Status == Fail {
+			machine[i].Status, machine[i].Fix = Warn, "none is needed for the landlock boundary"
+		}
+	}
+	return machine
+}

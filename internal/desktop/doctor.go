@@ -33,7 +33,8 @@ type Check struct {
 
 // Doctor says what this machine can enforce, by trying.
 func Doctor(env userenv.Env) []Check {
-	return slices.Concat(machineChecks(env), []Check{limitsCheck()}, policyChecks(env), boundaryChecks(env), accountChecks(env), shimChecks(env), mcpChecks(env))
+	chosen := boundaryChecks(env)
+	return slices.Concat(unlessDoneWithout(machineChecks(env), chosen), []Check{limitsCheck()}, policyChecks(env), chosen, accountChecks(env), shimChecks(env), mcpChecks(env))
 }
 
 func failed(id string, status Status, err error) Check {

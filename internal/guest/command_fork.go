@@ -124,7 +124,7 @@ func (p *program) run(calls []systemCall) {
 		if c.second != nil {
 			c.args[1] = uintptr(*c.second)
 		}
-		result, _, errno := syscall.RawSyscall6(c.trap, c.args[0], c.args[1], c.args[2], c.args[3], 0, 0)
+		result, _, errno := syscall.RawSyscall6(c.trap, c.args[0], c.args[1], c.args[2], c.args[3], 0, ChildMark)
 		if errno != 0 && c.stage != 0 && errno != c.excused {
 			p.fail(c.stage, errno)
 		}

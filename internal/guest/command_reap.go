@@ -18,6 +18,8 @@ import (
 type commands struct {
 	// most, unless zero, bounds the processes and threads of all commands together.
 	most int
+	// inPlace is nil where commands have a root of their own.
+	inPlace *InPlace
 
 	// mu is held from a fork until the child is in jobs, so that no exit is missed.
 	mu     sync.Mutex
@@ -102,7 +104,7 @@ func terminateAll() {
 // signalAll signals every other process in the sandbox. The kernel lets no fork
 // slip past it. Outside a sandbox it would hit all of the user's processes.
 func signalAll(signal syscall.Signal) {
-	if os.Getpid() == 1 {
+	if os.Getpid() == 1 || signalsAreScoped {
 		_ = unix.Kill(-1, signal)
 	} else if reapsOrphans {
 		signalDescendants(signal)

@@ -18,6 +18,9 @@ import (
 func (c *commands) start(command *wire.Command, stdio *streams) (*job, *startError) {
 	command.Inherited.Limits = withMostProcesses(command.Inherited.Limits, c.most)
 	child, failure := prepareChild(command, stdio)
+	if failure == nil && c.inPlace != nil {
+		failure = c.inPlace.relocate(child, command)
+	}
 	if failure != nil {
 		return nil, failure
 	}

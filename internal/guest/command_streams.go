@@ -148,6 +148,9 @@ func isChannel(file *os.File, info fs.FileInfo, stream int) bool {
 
 // writableInside reports whether commands can do as they please with file anyway.
 func (g *guest) writableInside(file *os.File, info fs.FileInfo) bool {
+	if p := g.commands.inPlace; p != nil {
+		return p.Writable(file)
+	}
 	path, err := os.Readlink(procPath(file))
 	if err != nil || !info.Mode().IsRegular() {
 		return false

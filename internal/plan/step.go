@@ -106,10 +106,12 @@ type Features struct {
 	LandlockABI int
 	// Seatbelt judges each path as it is named, and mounts nothing.
 	Seatbelt bool
+	// Brokered says that the boundary judges each call on a path or a socket itself.
+	Brokered bool
 }
 
 // ClosesSockets reports whether a host socket in a shown folder is out of reach.
-func (f Features) ClosesSockets() bool { return f.LandlockABI >= 9 || f.Seatbelt }
+func (f Features) ClosesSockets() bool { return f.LandlockABI >= 9 || f.Seatbelt || f.Brokered }
 
 // ScopesSignals reports whether Landlock bounds signals and abstract sockets.
 func (f Features) ScopesSignals() bool { return f.LandlockABI >= 6 }

@@ -198,7 +198,7 @@ func (s *Sandbox) partlyHidden(dir string) bool {
 	defer inside.Close()
 	seen, err := inside.Stat()
 	hosts, _ := os.Lstat(dir)
-	return err == nil && !os.SameFile(seen, hosts) && isInMemory(inside)
+	return err == nil && !os.SameFile(seen, hosts) && (s.features.Brokered || isInMemory(inside))
 }
 
 func (s *Sandbox) startFiles() error {

@@ -62,6 +62,9 @@ func (s *Sandbox) startNetwork() error {
 		g.Close()
 		return nil
 	})
+	if network.OnKnock != nil {
+		network.OnKnock(s.explainKnock)
+	}
 	if network.Carried != nil {
 		g.ServeCarried(network.Carried)
 	}

@@ -117,7 +117,7 @@ func TestRedirectedFilesAreOnlyStreams(t *testing.T) {
 	if content, modes := try(m, ""); content != "changed\nran\n" || modes != "777 777" {
 		t.Errorf("without paddock: %q with modes %s", content, modes)
 	}
-	for _, m := range []*rig.Machine{m, m.With("PADDOCK_LANDLOCK_ABI=0")} {
+	for _, m := range []*rig.Machine{m, m.With(rig.OldestLandlock())} {
 		if content, modes := try(m, "paddock run"); content != "original\nearlier\nran\n" || modes != "600 600" {
 			t.Errorf("with paddock: %q with modes %s", content, modes)
 		}
@@ -129,10 +129,10 @@ func TestRedirectionsWork(t *testing.T) {
 	rig.Needs(t, boundary.SharedInput)
 	m := rig.New(t)
 	m.Write("~/in", "one\ntwo\nthree\n")
-	m.Outside(`paddock run sh -c 'cat /dev/stdin >/dev/stdout; echo oops >/dev/stderr' <~/in >~/out 2>~/err`).OK()
+	m.Outside(`paddock run --quiet sh -c 'cat /dev/stdin >/dev/stdout; echo oops >/dev/stderr' <~/in >~/out 2>~/err`).OK()
 	m.WantFile("~/out", "one\ntwo\nthree\n")
 	m.WantFile("~/err", "oops\n")
-	m.Outside(`{ echo a; paddock run sh -c 'echo b; echo c >&2; echo d'; echo e; } >~/out 2>&1`).OK()
+	m.Outside(`{ echo a; paddock run --quiet sh -c 'echo b; echo c >&2; echo d'; echo e; } >~/out 2>&1`).OK()
 	m.WantFile("~/out", "a\nb\nc\nd\ne\n")
 	m.Outside(`paddock run cat /dev/stdin </dev/null && paddock run head -c 3 </dev/zero | wc -c`).OK().Is("3")
 	m.Outside(`paddock run yes | head -n 1`).OK().Is("y").Quiet()

@@ -255,7 +255,10 @@ func TestS60HostSockets(t *testing.T) {
 	for _, address := range []string{m.Path("host.sock"), m.Path("~/host.sock"), "@host"} {
 		server := m.ServeTCP("unix", address, rig.Greet("hello"))
 		m.Inside(connect + address).Fails()
-		m.With("PADDOCK_LANDLOCK_ABI=4").Inside(connect + address).Fails().Says("cannot close host sockets")
+		if older := m.With(rig.OldestLandlock()).Inside(connect + address).Fails(); rig.Has(boundary.Namespaces) {
+			older.Says("cannot close host sockets")
+			m.With("PADDOCK_LANDLOCK_ABI=4").Inside(connect + address).Fails().Says("cannot close host sockets")
+		}
 		if server.Connections() != 0 {
 			t.Errorf("%s was reached", address)
 		}

@@ -289,7 +289,7 @@ os.execvp(sys.argv[1], sys.argv[1:])
 
 func TestWithoutNftablesTheGatewayIsAProxy(t *testing.T) {
 	t.Parallel()
-	rig.Needs(t, boundary.Addresses)
+	rig.Needs(t, boundary.Addresses, boundary.Namespaces)
 	m := rig.New(t)
 	m.Use("python3")
 	m.World.HTTP("api.test", rig.Text("plain "))

@@ -21,7 +21,10 @@ func TestCommandsHaveTheRealUIDAndNoPrivilege(t *testing.T) {
 			m.Inside("id -u").OK().Is(m.Outside("id -u").Out())
 			status := m.Inside("cat /proc/self/status").OK().Prints("CapPrm:\t0000000000000000")
 			if rig.Has(boundary.CallFilter) {
-				status.Prints("CapBnd:\t0000000000000000", "CapAmb:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2")
+				status.Prints("CapAmb:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2")
+			}
+			if rig.Has(boundary.CallFilter) && rig.Has(boundary.Namespaces) {
+				status.Prints("CapBnd:\t0000000000000000")
 			}
 			m.Inside("mount -t tmpfs none /tmp").Fails()
 		})
@@ -56,8 +59,8 @@ func TestHostProcessesAreOutOfSightAndReach(t *testing.T) {
 func TestTheGuestGivesCommandsNothing(t *testing.T) {
 	rig.Needs(t, boundary.CallFilter)
 	t.Parallel()
-	for _, abi := range []string{"", "0"} {
-		m := rig.New(t).With("PADDOCK_LANDLOCK_ABI=" + abi)
+	for _, abi := range []string{"PADDOCK_LANDLOCK_ABI=", rig.OldestLandlock()} {
+		m := rig.New(t).With(abi)
 		m.Inside("ls /proc/self/fd/ /proc/self/root/ && cat /proc/self/environ").OK()
 		m.Inside(`for task in /proc/1/task/*; do
 			for part in root/etc/passwd environ mem exe fd/3; do (: < $task/$part) 2>/dev/null && echo "opened $task/$part"; done
@@ -95,12 +98,18 @@ func TestS45NoUserNamespaces(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
 	const outer = "bwrap --dev-bind / / --unshare-user "
+	if !rig.Has(boundary.Namespaces) {
+		m.Outside(outer + "--disable-userns paddock run -- touch ran").OK()
+		m.WantFile("ran", "")
+		m.Outside(outer + "--disable-userns paddock doctor").OK().Prints("boundary:landlock:unseen")
+		return
+	}
 	if rig.DaemonMakesNamespaces() {
 		m.Outside(outer + "--disable-userns paddock run -- sh -c 'touch ran; ls /sys/class/net'").OK().Is("lo")
 		m.WantFile("ran", "")
 		return
 	}
-	m.Outside(outer+"--disable-userns paddock run -- touch ran").Exits(125).Says("user namespace", "fix:")
+	m.Outside(outer+"--disable-userns paddock run -- touch ran").Exits(125).Says("user namespace", "fix:", "--boundary landlock")
 	m.WantAbsent("ran")
 	m.Outside(outer+"--disable-userns paddock doctor").Exits(1).Prints("fail", "user namespace", "fix:")
 	if rig.Boundary() == "container" {
@@ -109,7 +118,7 @@ func TestS45NoUserNamespaces(t *testing.T) {
 
 	m.Write("~/on", "1\n")
 	restricted := "--tmpfs /proc/sys/kernel --ro-bind ~/on /proc/sys/kernel/apparmor_restrict_unprivileged_userns "
-	m.Outside(outer+restricted+"--disable-userns paddock run -- touch ran").Exits(125).Says("AppArmor", "profile paddock", "userns,")
+	m.Outside(outer+restricted+"--disable-userns paddock run -- touch ran").Exits(125).Says("AppArmor", "profile paddock", "userns,", "--boundary landlock")
 	m.WantAbsent("ran")
 
 	m.Outside(outer + "paddock run -- touch ran").OK()
@@ -120,7 +129,7 @@ func TestS46MaskedProc(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t)
 	result := m.Outside("bwrap --dev-bind / / --unshare-user --ro-bind /dev/null /proc/uptime paddock run -- touch ran")
-	if rig.DaemonMakesNamespaces() {
+	if rig.DaemonMakesNamespaces() || !rig.Has(boundary.Namespaces) {
 		result.OK()
 		m.WantFile("ran", "")
 		return
@@ -153,6 +162,7 @@ func TestS48Nesting(t *testing.T) {
 }
 
 func TestEachOlderLandlockWorksAndNamesItsGap(t *testing.T) {
+	rig.Needs(t, boundary.Namespaces)
 	t.Parallel()
 	m := rig.New(t)
 	for _, abi := range []int{0, 1, 2, 5, 6, 8} {

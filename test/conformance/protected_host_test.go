@@ -29,6 +29,7 @@ func TestWhatTheHostSavesIsKeptAndCoveredAgain(t *testing.T) {
 }
 
 func TestAWriteWhileTheCoverIsOffIsUndone(t *testing.T) {
+	rig.Needs(t, boundary.Namespaces) // only a mount falls off; see TestLandlockCoversNeverFallOff
 	t.Parallel()
 	m := rig.New(t)
 	m.Write(".envrc", "mine")

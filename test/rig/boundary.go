@@ -17,6 +17,15 @@ func Has(ability boundary.Ability) bool {
 
 var emulationNotice = regexp.MustCompile(`paddock: the virtual machine is emulated.*\n`)
 
+// OldestLandlock returns the variable that makes the kernel pass for the oldest
+// that the boundary under test accepts.
+func OldestLandlock() string {
+	if Has(boundary.Namespaces) {
+		return "PADDOCK_LANDLOCK_ABI=0"
+	}
+	return "PADDOCK_LANDLOCK_ABI=6"
+}
+
 // withoutGaps drops the notices that every start of the boundary under test prints.
 func withoutGaps(output string) string {
 	kind, _ := sandbox.WallNamed(Boundary())

@@ -157,14 +157,19 @@ func (a *applier) mark(m *Mount, under Place, isDir bool) error {
 	if !under.Mount.Own || under.Point {
 		return nil
 	}
-	err := a.inScratch(under, func(name string) error {
+	err := a.inScratch(under, func(name string) (err error) {
 		switch {
 		case a.style == Linked:
-			return a.space.Symlink(m.Host, name)
+			err = a.space.Symlink(m.Host, name)
 		case isDir:
-			return a.makeDir(name)
+			err = a.space.Mkdir(name, 0o755)
+		default:
+			err = a.create(name, nil, 0o644)
 		}
-		return a.create(name, nil, 0o644)
+		if err == nil {
+			m.marker = name
+		}
+		return err
 	})
 	// A later grant may lie in a folder that was closed to writing.
 	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrPermission) {

@@ -35,6 +35,8 @@ type Mount struct {
 	Own, Shadows bool
 
 	order int
+	// marker is the name in the space that was made only to stand for it.
+	marker string
 }
 
 func (m *Mount) covers() bool { return m.Op == plan.Hide || m.Op == plan.Protect }
@@ -137,7 +139,10 @@ func (v *View) Inside(host string) string {
 	if best == nil && fsutil.Within(host, v.root.Host) {
 		best = v.root
 	}
-	if best == nil || v.At(host).Host() == host {
+	if best == nil {
+		return host
+	}
+	if shown := v.At(host); shown.Host() == host && !shown.Hidden && !v.InSpace(host) {
 		return host
 	}
 	return path.Join(best.Target, host[len(best.Host):])
@@ -171,6 +176,9 @@ func (v *View) Unmount(target string) (gone []*Mount, err error) {
 	for _, m := range v.Mounts() {
 		if goes(m) {
 			gone = append(gone, m)
+			if m.marker != "" {
+				_ = v.space.Remove(m.marker) // an empty name is all that would stay
+			}
 			v.at[m.Target] = slices.DeleteFunc(v.at[m.Target], goes)
 			v.hold(path.Dir(m.Target), -1)
 		}

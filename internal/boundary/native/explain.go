@@ -39,7 +39,7 @@ func explain(reply wire.Reply) error {
 		return noNamespaces(err)
 	case reply.Phase == wire.PhaseProc && refused:
 		return fault.Wrap(err, "the sandbox cannot have a /proc of its own, because parts of this one are masked, as in a container",
-			"start the container with `--security-opt systempaths=unconfined` (Docker) or `--security-opt unmask=ALL` (Podman)")
+			"start the container with `--security-opt systempaths=unconfined` (Docker) or `--security-opt unmask=ALL` (Podman)"+withoutNamespaces)
 	case reply.Phase == wire.PhaseOverlay:
 		return fault.Wrap(err, "overlayfs refused the staged folder",
 			"the project must hold no mount point, and paddock's state folder must be on a local disk with extended attributes; or run without --stage")
@@ -58,6 +58,9 @@ func tooOld(err error) error {
 	return fault.Wrap(err, "this kernel lacks a call that the sandbox needs", "use Linux 5.15 or later; in a container, use a seccomp profile that knows its calls")
 }
 
+// withoutNamespaces ends each remedy for a machine that forbids them.
+const withoutNamespaces = "\nor do without them, with gaps that each start names: --boundary landlock"
+
 // noNamespaces says why this machine gives no usable user namespace.
 func noNamespaces(err error) error {
 	const cause = "cannot create the sandbox's user namespace"
@@ -66,17 +69,17 @@ func noNamespaces(err error) error {
 		return fault.Wrap(err, cause+", because this is already a sandbox and nesting is off",
 			"run the command directly, as it is confined already; or start the outer sandbox with --allow-nested")
 	case appArmorRestricts():
-		return fault.Wrap(err, cause+", because AppArmor restricts them", appArmorRemedy())
+		return fault.Wrap(err, cause+", because AppArmor restricts them", appArmorRemedy()+withoutNamespaces)
 	case sysctl("kernel/unprivileged_userns_clone") == "0":
-		return fault.Wrap(err, cause+", because they are switched off", "as root: sysctl -w kernel.unprivileged_userns_clone=1")
+		return fault.Wrap(err, cause+", because they are switched off", "as root: sysctl -w kernel.unprivileged_userns_clone=1"+withoutNamespaces)
 	case errors.Is(err, syscall.ENOSPC):
 		return fault.Wrap(err, cause+", because a limit on namespaces is zero or used up",
-			"as root: sysctl -w user.max_user_namespaces=15000 (see also the other user.max_*_namespaces)")
+			"as root: sysctl -w user.max_user_namespaces=15000 (see also the other user.max_*_namespaces)"+withoutNamespaces)
 	case errors.Is(err, syscall.EAGAIN), errors.Is(err, syscall.ENOMEM):
 		return fault.Wrap(err, "cannot start the sandbox's first process", "end some processes, or raise `ulimit -u`")
 	}
 	return fault.Wrap(err, cause+", because a container, chroot or outer sandbox forbids it",
-		"run paddock outside it, or start the container with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`")
+		"run paddock outside it, or start the container with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`"+withoutNamespaces)
 }
 
 func appArmorRestricts() bool { return sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1" }

@@ -1,0 +1,180 @@
+package landlock
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"paddock/internal/boundary/landlock/files"
+	"paddock/internal/boundary/landlock/sockets"
+	"paddock/internal/boundary/landlock/trap"
+	"paddock/internal/fsutil"
+	"paddock/internal/guest"
+	"paddock/internal/guest/confine"
+	"paddock/internal/link"
+	"paddock/internal/plan"
+	"paddock/internal/wire"
+)
+
+// GuestName is the role of the process that commands descend from.
+const GuestName = link.GuestName + "-landlock"
+
+// The guest's descriptors: requests, news of the network, and the lock on its space.
+const channelFD, newsFD, lockFD = 3, 4, 5
+
+// request is one message to the guest, and reply its answer.
+type request struct {
+	wire.Request
+	Port   int
+	Layout plan.Layout
+}
+
+type reply struct {
+	Error string `json:",omitempty"`
+	Errno int    `json:",omitempty"`
+	Ports []int  `json:",omitempty"`
+}
+
+// news comes with a connection that was meant for To. Without one, To is a closed port that was tried.
+type news struct{ To netip.AddrPort }
+
+type server struct {
+	space     string
+	processes processes
+	runner    *guest.Runner
+	files     *files.Broker
+	sockets   sockets.Broker
+	news      *wire.Conn
+	held      []*os.File
+}
+
+// Guest serves the supervisor until it goes away, however that happens. It then
+// ends every command, and removes the sandbox's own files.
+func Guest(args []string) error {
+	if len(args) != 1 {
+		return errors.New(GuestName + " is started by paddock, not by hand")
+	}
+	unix.CloseOnExec(lockFD)
+	socket := os.NewFile(channelFD, "channel")
+	runner, supervisor, err := guest.NewScopedRunner(socket)
+	if err != nil {
+		return err
+	}
+	channel, err := wire.GuestEnd(socket)
+	if err != nil {
+		return err
+	}
+	s := &server{space: args[0], runner: runner, processes: processes{supervisor}}
+	if s.news, err = wire.GuestEnd(os.NewFile(newsFD, "news")); err != nil {
+		return err
+	}
+	unix.Umask(0) // each caller's own is applied
+	if s.files, err = files.New(s.space, s.processes.isInside); err != nil {
+		return err
+	}
+	if err = s.serve(channel); errors.Is(err, io.EOF) {
+		err = nil
+	}
+	s.runner.KillAll()
+	return errors.Join(err, fsutil.RemoveTree(s.space))
+}
+
+func (s *server) serve(channel *wire.Conn) error {
+	for {
+		var r request
+		given, err := channel.Receive(&r)
+		if err != nil {
+			return err
+		}
+		if r.Op == wire.OpHold {
+			s.held = append(s.held, given...)
+			continue
+		}
+		var answer reply
+		var made []*os.File
+		if file, err := s.handle(r, given, &answer); err != nil {
+			errno, _ := errors.AsType[syscall.Errno](err)
+			answer = reply{Error: err.Error(), Errno: int(errno)}
+		} else if file != nil {
+			made = append(made, file)
+		}
+		err = channel.Send(answer, made...)
+		if wire.CloseAll(slices.Concat(given, made)); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *server) handle(r request, given []*os.File, answer *reply) (*os.File, error) {
+	switch {
+	case r.Op == wire.OpBuild:
+		return nil, s.build(r.Layout)
+	case r.Op == wire.OpMount:
+		return nil, s.files.Apply(r.Layout.Steps)
+	case r.Op == wire.OpUnmount:
+		return nil, s.files.Unmount(r.Path)
+	case r.Op == wire.OpOpenDir:
+		return s.files.OpenDir(r.Path)
+	case r.Op == wire.OpListen:
+		return s.sockets.Listen(r.Network, r.Path)
+	case r.Op == wire.OpNetwork:
+		answer.Ports = s.sockets.Listening()
+	case r.Op == wire.OpSocket:
+		for _, addr := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
+			if port, ok := s.sockets.Find(netip.AddrPortFrom(addr, uint16(r.Port))); ok {
+				answer.Ports = append(answer.Ports, port)
+			}
+		}
+	case r.Op == wire.OpCommand && len(given) == 1:
+		return nil, s.runner.Serve(given[0])
+	case r.Op == wire.OpKill:
+		s.runner.KillAll()
+		_ = s.news.Close()
+	default:
+		return nil, fmt.Errorf("unknown request %d", r.Op)
+	}
+	return nil, nil
+}
+
+func (s *server) build(layout plan.Layout) error {
+	// Without this, the ids in /proc would be another namespace's.
+	if self, _ := os.Readlink("/proc/self"); self != fmt.Sprint(os.Getpid()) {
+		return errors.New("/proc is missing, or is not that of this process")
+	}
+	// Programs tell by the first process's name that they are in a sandbox.
+	first := []plan.Step{
+		{Op: plan.Scratch, Target: "/proc/1"},
+		{Op: plan.File, Target: "/proc/1/cmdline", Data: []byte(GuestName + "\x00")},
+		{Op: plan.Seal, Target: "/proc/1"},
+	}
+	if err := s.files.Apply(slices.Concat(layout.Steps, first)); err != nil {
+		return err
+	}
+	s.sockets.Paths, s.sockets.Listed = s.files, layout.Confinement.Sockets
+	s.sockets.Carry = func(conn *os.File, to netip.AddrPort) error { return s.news.Send(news{To: to}, conn) }
+	s.sockets.Knock = func(port int) { _ = s.news.Send(news{To: netip.AddrPortFrom(sockets.Loopback(), uint16(port))}) }
+	programs := runnable(s.space, s.files.Mounts())
+	return s.runner.ConfineInPlace(guest.InPlace{
+		Locate: s.files.Locate, Host: s.files.Host, Writable: s.files.Writable,
+		Bind: func() error {
+			// This is native's filter, without its Landlock rules.
+			if err := confine.Thread(plan.Confinement{}, plan.Features{}); err != nil {
+				return err
+			}
+			if err := enterCommandDomain(programs); err != nil {
+				return err
+			}
+			listener, err := trap.Install(slices.Concat(s.processes.rules(), s.files.Rules(), s.sockets.Rules()))
+			if err == nil {
+				listener.Serve()
+			}
+			return err
+		},
+	})
+}

@@ -1,0 +1,5 @@
+package cli
+
+import "paddock/internal/boundary/landlock"
+
+func init() { roles[landlock.GuestName] = landlock.Guest }
