@@ -50,8 +50,6 @@ const (
 	SharedInput Ability = "shared-input"
 	// PortHints explains a connection to a loopback port that is open only on the host.
 	PortHints Ability = "port-hints"
-	// Unseen keeps from a hostile command even the names and sizes of what is not shown.
-	Unseen Ability = "unseen"
 	// PrivatePorts keeps the host's programs from a server inside that is not published.
 	PrivatePorts Ability = "private-ports"
 	// Namespaces gives the sandbox a root, a network and capability sets of its own.

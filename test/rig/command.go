@@ -116,6 +116,9 @@ func (m *Machine) Command(argv ...string) *exec.Cmd {
 // Launch starts a Command on the machine and leaves the rest to the caller.
 func (m *Machine) Launch(cmd *exec.Cmd) {
 	m.t.Helper()
+	if m.divert != nil {
+		m.divert(cmd)
+	}
 	m.Admin(func() error {
 		starting.RLock()
 		defer starting.RUnlock()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"os/user"
 	"path/filepath"
 	"slices"
@@ -49,6 +50,8 @@ type Machine struct {
 	kernel *kernel
 	// prepareBoundary, if set, is called before each command that may start a sandbox.
 	prepareBoundary func()
+	// divert, if set, may have a command run somewhere else.
+	divert func(*exec.Cmd)
 }
 
 // Option changes the machine that New makes.
@@ -102,6 +105,9 @@ func New(t TB, options ...Option) *Machine {
 	m.Mkdir(m.Project)
 	m.Mkdir(m.Elsewhere)
 	m.furnish()
+	if place := os.Getenv(withinVar); place != "" {
+		m.Within(place)
+	}
 	if Boundary() != policy.DefaultBoundary {
 		// Only a test that starts a sandbox pays for an engine, or finds one.
 		engine := cmp.Or(os.Getenv("PADDOCK_ENGINE"), "docker")

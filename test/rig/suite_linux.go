@@ -31,6 +31,7 @@ func init() { runtime.LockOSThread() }
 
 // Main runs a package's tests and exits. Call it first thing in TestMain.
 func Main(tests interface{ Run() int }) {
+	serveWithin()
 	var code int
 	var err error
 	switch os.Getenv(stageVar) {

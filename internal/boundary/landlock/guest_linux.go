@@ -47,6 +47,7 @@ type news struct{ To netip.AddrPort }
 type server struct {
 	space     string
 	processes processes
+	memory    trap.Memory
 	runner    *guest.Runner
 	files     *files.Broker
 	sockets   sockets.Broker
@@ -61,6 +62,10 @@ func Guest(args []string) error {
 		return errors.New(GuestName + " is started by paddock, not by hand")
 	}
 	unix.CloseOnExec(lockFD)
+	memory, err := trap.NewMemory()
+	if err != nil {
+		return err
+	}
 	socket := os.NewFile(channelFD, "channel")
 	runner, supervisor, err := guest.NewScopedRunner(socket)
 	if err != nil {
@@ -70,7 +75,7 @@ func Guest(args []string) error {
 	if err != nil {
 		return err
 	}
-	s := &server{space: args[0], runner: runner, processes: processes{supervisor}}
+	s := &server{space: args[0], runner: runner, memory: memory, processes: processes{supervisor}}
 	if s.news, err = wire.GuestEnd(os.NewFile(newsFD, "news")); err != nil {
 		return err
 	}
@@ -170,7 +175,7 @@ func (s *server) build(layout plan.Layout) error {
 			if err := enterCommandDomain(programs); err != nil {
 				return err
 			}
-			listener, err := trap.Install(slices.Concat(s.processes.rules(), s.files.Rules(), s.sockets.Rules()))
+			listener, err := trap.Install(slices.Concat(s.processes.rules(), s.files.Rules(), s.sockets.Rules()), s.memory)
 			if err == nil {
 				listener.Serve()
 			}

@@ -10,6 +10,7 @@ package landlock
 
 import (
 	"fmt"
+	"os"
 
 	"paddock/internal/boundary"
 	"paddock/internal/fault"
@@ -47,6 +48,10 @@ func Kind() boundary.Kind {
 			if abi < oldestABI {
 				return nil, fault.New(fmt.Sprintf("the landlock boundary needs Landlock ABI %d, to bound signals; this kernel has %d", oldestABI, abi),
 					"use Linux 6.12 or later with Landlock on; in a container, use a seccomp profile that allows Landlock's calls")
+			}
+			if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); len(scope) > 0 && scope[0] > '1' {
+				return nil, fault.New("the landlock boundary must read the paths that its commands name, and Yama forbids that",
+					"as root: sysctl -w kernel.yama.ptrace_scope=1 (at 3, only after a restart)")
 			}
 			return wall{env: r.Env, abi: abi}, nil
 		},

@@ -27,7 +27,7 @@ func (s *Stack) Push(data []byte) uint64 {
 	}
 	if s.Err == nil {
 		s.top -= uint64(size)
-		s.Err = s.call.transfer(unix.ProcessVMWritev, s.top, data)
+		s.Err = s.call.transfer(s.top, data, true)
 	}
 	return s.top
 }

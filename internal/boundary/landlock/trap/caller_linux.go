@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"os"
 	"strconv"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -58,54 +57,4 @@ func (c *Call) Stat(field int) uint64 {
 	}
 	value, _ := strconv.ParseUint(string(fields[field-3]), 10, 64)
 	return value
-}
-
-func (c *Call) transfer(move func(int, []unix.Iovec, []unix.RemoteIovec, uint) (int, error), address uint64, data []byte) error {
-	if len(data) == 0 {
-		return nil
-	}
-	size, err := move(c.Thread(), []unix.Iovec{{Base: &data[0], Len: uint64(len(data))}}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(data)}}, 0)
-	if err == nil && size < len(data) {
-		return unix.EFAULT
-	}
-	return err
-}
-
-// Read fills data from the caller's memory.
-func (c *Call) Read(address uint64, data []byte) error {
-	return c.transfer(unix.ProcessVMReadv, address, data)
-}
-
-// Write copies data to the caller's memory.
-func (c *Call) Write(address uint64, data []byte) error {
-	// A dead caller's id may be another's by now.
-	if !c.Waiting() {
-		return unix.ESRCH
-	}
-	return c.transfer(unix.ProcessVMWritev, address, data)
-}
-
-// Bytes returns the memory of a value that holds no pointer.
-func Bytes[T any](value *T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
-}
-
-// String reads a path, or a name no longer than one, from the caller's memory.
-func (c *Call) String(address uint64) (string, error) {
-	const piece, page = 256, 4096
-	var text []byte
-	var buffer [piece]byte
-	for len(text) < unix.PathMax {
-		// The next page may not be mapped.
-		part := buffer[:min(piece, page-address%page)]
-		if err := c.Read(address, part); err != nil {
-			return "", err
-		}
-		before, _, ended := bytes.Cut(part, []byte{0})
-		if text = append(text, before...); ended && len(text) < unix.PathMax {
-			return string(text), nil
-		}
-		address += uint64(len(part))
-	}
-	return "", unix.ENAMETOOLONG
 }

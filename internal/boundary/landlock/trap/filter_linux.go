@@ -102,7 +102,7 @@ func compile(rules []Rule) []unix.SockFilter {
 
 // Install binds the calling thread, and all that it starts, by the rules. Their
 // calls wait until the listener that it returns is served.
-func Install(rules []Rule) (*Listener, error) {
+func Install(rules []Rule, memory Memory) (*Listener, error) {
 	filter := compile(rules)
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	// Once the broker has a call, only death ends the wait, so no call is made twice.
@@ -111,7 +111,7 @@ func Install(rules []Rule) (*Listener, error) {
 	if errno != 0 {
 		return nil, fmt.Errorf("seccomp user notification: %w", errno)
 	}
-	l := &Listener{fd: fd, servers: map[int32]func(*Call) Reply{}}
+	l := &Listener{fd: fd, memory: memory, installer: unix.Gettid(), servers: map[int32]func(*Call) Reply{}}
 	for _, r := range rules {
 		if r.Serve != nil {
 			l.servers[int32(r.Call)] = r.Serve

@@ -17,6 +17,9 @@ type Listener struct {
 	fd      uintptr
 	servers map[int32]func(*Call) Reply
 	slow    atomic.Int32
+	memory  Memory
+	// installer is the broker's own thread that is under the filter.
+	installer int
 }
 
 // Call is one system call, whose thread waits for a Reply.
