@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"paddock/internal/fault"
 	"paddock/internal/wire"
 )
@@ -80,6 +82,10 @@ func Start(name string) (*Helper, error) {
 func helperCommand(name string, owner IDs) (*exec.Cmd, error) {
 	if owner.UID == 0 {
 		return &exec.Cmd{Path: "/proc/self/exe", Args: []string{HelperName, name}}, nil
+	}
+	if barred, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); barred == 1 {
+		return nil, fault.New("process.user needs sudo, which cannot work where no_new_privs is set, as in a sandbox",
+			"start paddock outside it; in a systemd unit, drop NoNewPrivileges")
 	}
 	if _, err := os.Stat(HelperPath); err != nil {
 		return nil, notSetUp(err, name, owner)

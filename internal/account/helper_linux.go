@@ -151,15 +151,17 @@ func (s service) admit(pid int) error {
 }
 
 func swappingNamespace(a, b IDs) (*os.File, error) {
-	uids, uidErr := os.ReadFile("/proc/self/uid_map")
 	gids, gidErr := os.ReadFile("/proc/self/gid_map")
+	// No other user is mapped. The caller can give the files of a tmpfs of their
+	// own any id, and must not get a mount on which they pass for root's.
+	uids := swapping("", a.UID, b.UID)
 	// A namespace can only be made with a process in it.
 	holder := &exec.Cmd{Path: "/proc/self/exe", Args: []string{HelperName, holdArgument}, Env: []string{}, SysProcAttr: &syscall.SysProcAttr{
 		Cloneflags:  unix.CLONE_NEWUSER,
-		UidMappings: swapping(string(uids), a.UID, b.UID), GidMappings: swapping(string(gids), a.GID, b.GID),
+		UidMappings: uids, GidMappings: swapping(string(gids), a.GID, b.GID),
 	}}
 	input, err := holder.StdinPipe()
-	if err = errors.Join(uidErr, gidErr, err); err != nil {
+	if err = errors.Join(gidErr, err); err != nil {
 		return nil, err
 	}
 	if err := holder.Start(); err != nil {

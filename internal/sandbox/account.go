@@ -6,6 +6,8 @@ import (
 
 	"paddock/internal/boundary"
 	"paddock/internal/fault"
+	"paddock/internal/gitconfig"
+	"paddock/internal/gitrepo"
 	"paddock/internal/userenv"
 )
 
@@ -34,4 +36,12 @@ func (s *Sandbox) userInside() userenv.Env {
 		user.UID, user.GID = other.Account().UID, other.Account().GID
 	}
 	return user
+}
+
+// excuseOwners keeps git from taking every file for changed: its index records
+// each one's owner, who seems to be another inside.
+func (s *Sandbox) excuseOwners(git *gitconfig.Settings) {
+	if s.Policy().Process.User.Value != "" {
+		git.Override(gitrepo.Config{{Section: "core", Name: "checkstat", Value: "minimal"}})
+	}
 }

@@ -103,6 +103,7 @@ func (s *Sandbox) draftPlan() (*plan.Plan, error) {
 	if git != nil {
 		s.addHosting(&extras, host, git)
 		s.addBridge(&extras)
+		s.excuseOwners(git)
 	}
 	if err := host.Rest(p, facts, extras); err != nil {
 		return nil, err

@@ -48,6 +48,7 @@ func TestDoctorsStepsSetTheAccountUp(t *testing.T) {
 	} {
 		m.Inside("true", "--user", name).Exits(125).Says(flaw)
 	}
+	m.Outside("setpriv --no-new-privs paddock run true").Exits(125).Says("no_new_privs").Lacks("as root")
 	m.Inside("id -un", "--user=").OK().Is(rig.User)
 	for _, wall := range []string{"container", "gvisor", "vm"} {
 		m.Exec("paddock", "run", "--boundary", wall, "true").Exits(125).Says("cannot honour process.user")
@@ -63,13 +64,13 @@ func TestTheAccountHasNoneOfTheUsersRights(t *testing.T) {
 	m.Root(asStaff + "cat /etc/staff /etc/mine").Fails().Says("Permission denied").Lacks("for-")
 	m.Root(asStaff + "id -Gn").OK().Is(rig.Account)
 
-	mark := m.Home + "/sleeper"
-	p := m.StartInside("echo ready; sleep 600; : " + mark)
+	p := m.StartInside("echo ready; sleep 600")
 	p.Expect("ready")
-	owners := m.Outside(fmt.Sprintf(`guest=$(pgrep -P %d -f paddock-guest); ps -o user:32=,group:32= -p $guest --ppid $guest`, p.Pid)).OK().Out()
-	if got := strings.Fields(owners); len(got) != 4 || strings.Count(owners, rig.Account) != 4 {
-		t.Errorf("on the host the guest and the command belong to %q", owners)
-	}
+	// The guest that was begun before the policy was read may not have ended yet.
+	rig.Eventually(t, "the guest and the command are the account's on the host", func() bool {
+		owners := m.Outside(fmt.Sprintf(`guest=$(pgrep -d, -P %d -f '^paddock-guest'); ps -o user:32=,group:32= -p $guest --ppid $guest`, p.Pid)).Out()
+		return len(strings.Fields(owners)) == 4 && strings.Count(owners, rig.Account) == 4
+	})
 
 	// A user cannot lift the machine's choice. Without it, both files can be read.
 	m.Inside("id -un", "--user=").OK().Is(rig.Account)
@@ -82,10 +83,13 @@ func TestWhatTheAccountWritesIsTheUsers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			m := accountMachine(t, options...)
+			m.Write("tracked", "")
 			m.Repo(".")
+			// Git does not trust its record of a file that is as new as the index.
+			m.Outside("touch -d yesterday tracked && git status -s").OK()
 			m.WriteMode("mine", "old\n", 0o600)
 			mark := m.Home + "/sleeper"
-			p := m.StartInside(`set -e; umask 077; mkdir -p a/b; echo x > a/b/key; chmod 0 a/b; echo new >> mine; chmod 700 mine
+			p := m.StartInside(`set -e; git diff-files --quiet; umask 077; mkdir -p a/b; echo x > a/b/key; chmod 0 a/b; echo new >> mine; chmod 700 mine
 				git add mine; git commit -qm inside; git init -q fresh; id -un > /dev/stdout; sleep 600; : ` + mark)
 			p.Expect(rig.Account)
 			strangers := fmt.Sprintf("find . ! -uid %d -o ! -gid %d", m.UID, m.GID)
@@ -132,6 +136,8 @@ func TestThePolicyHoldsUnderAnAccount(t *testing.T) {
 
 	m.Mkdir("~/elsewhere")
 	m.Root("mount -t ramfs -o mode=777 ramfs " + m.Path("~/elsewhere")).OK()
+	m.Inside("true", "--allow-write", "~/elsewhere").Exits(125).Says("only what is yours")
+	m.Root("chown " + rig.User + " " + m.Path("~/elsewhere")).OK()
 	m.Inside("true", "--allow-write", "~/elsewhere").Exits(125).Says("a file system that can map ids")
 	m.Root("umount " + m.Path("~/elsewhere")).OK()
 }

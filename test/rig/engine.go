@@ -23,7 +23,7 @@ func (m *Machine) UseEngine(name string) {
 	if os.Getuid() != 0 {
 		m.t.Fatalf("a container engine needs a suite that is run by root")
 	}
-	m.Setenv("PADDOCK_ENGINE", EngineCommand(name))
+	m.chooseEngine(name)
 	if name == "docker" || name == RootlessDocker && m.UID == 0 {
 		m.startDocker()
 		return
@@ -58,6 +58,13 @@ network_config_dir = "/var/tmp/networks"
 	})
 }
 
+func (m *Machine) chooseEngine(name string) {
+	m.Setenv("PADDOCK_ENGINE", EngineCommand(name))
+	if name == RootlessDocker && m.UID != 0 {
+		m.Setenv("DOCKER_HOST", fmt.Sprintf("unix:///run/user/%d/docker.sock", m.UID))
+	}
+}
+
 // EngineCommand returns the program that commands an engine of UseEngine's.
 func EngineCommand(name string) string { return strings.TrimPrefix(name, "rootless-") }
 
@@ -90,7 +97,6 @@ func (m *Machine) startRootlessDocker() {
 		"DOCKERD_ROOTLESS_ROOTLESSKIT_NET=host", "DOCKERD_ROOTLESS_ROOTLESSKIT_PORT_DRIVER=none",
 	}
 	m.startDaemon("API listen on", daemon)
-	m.Setenv("DOCKER_HOST", "unix://"+runtime+"/docker.sock")
 }
 
 // startDaemon runs a program until the test ends, and waits for it to say ready.

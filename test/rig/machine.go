@@ -111,7 +111,7 @@ func New(t TB, options ...Option) *Machine {
 	if Boundary() != policy.DefaultBoundary {
 		// Only a test that starts a sandbox pays for an engine, or finds one.
 		engine := cmp.Or(os.Getenv("PADDOCK_ENGINE"), "docker")
-		m.Setenv("PADDOCK_ENGINE", EngineCommand(engine))
+		m.chooseEngine(engine)
 		m.prepareBoundary = sync.OnceFunc(func() {
 			if Boundary() == "container" {
 				m.For(t).UseEngine(engine)

@@ -62,15 +62,24 @@ func (in otherInstance) lend(step plan.Step) error {
 }
 
 // swap shows the user's files in a step's tree as the account's. The system's
-// folders and devices are met with the account's own rights.
+// folders, devices and what is not the user's are met with the account's own rights.
 func (in otherInstance) swap(step plan.Step, tree *os.File) error {
 	if step.Device || step.ReadOnly && (step.Target == "/" || slices.Contains(plan.SystemPaths, step.Target)) {
 		return nil
 	}
-	err := in.helper.Swap(tree, true)
 	var stat unix.Stat_t
-	if err == nil || step.ReadOnly && unix.Fstat(int(tree.Fd()), &stat) == nil && (int(stat.Uid) != os.Getuid() || stat.Mode&0o004 != 0) {
-		return nil // it can be read as it is
+	if err := unix.Fstat(int(tree.Fd()), &stat); err != nil {
+		return err
+	}
+	if int(stat.Uid) != os.Getuid() {
+		if kind := stat.Mode & unix.S_IFMT; !step.ReadOnly && (kind == unix.S_IFDIR || kind == unix.S_IFREG) {
+			return fault.New("with process.user only what is yours can be writable, and "+step.Source+" is not", "grant a folder of your own")
+		}
+		return nil
+	}
+	err := in.helper.Swap(tree, true)
+	if err == nil || step.ReadOnly && stat.Mode&unix.S_IROTH != 0 {
+		return nil // at worst it is read as a stranger would
 	}
 	return fault.Wrap(err, "with process.user, "+step.Source+" must be on a file system that can map ids, as must all that is mounted in it",
 		"move it to ext4, XFS, Btrfs or tmpfs, or do without process.user")
