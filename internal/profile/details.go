@@ -22,9 +22,29 @@ type Details struct {
 	// MCP maps each file that configures MCP servers to the tables that list them.
 	// A "*" in one is a project's folder.
 	MCP map[string][]string `json:"mcp"`
+	// KeychainToken, if set, is a login that the agent also takes from a variable.
+	KeychainToken *KeychainToken `json:"keychainToken"`
+	// Resume is set for an agent whose conversations stay where they began.
+	Resume *Resume `json:"resume"`
 	// Login holds the arguments that make the agent sign in.
 	Login  []string `json:"login"`
 	Update Update   `json:"update"`
+}
+
+// KeychainToken is an entry of the user's keychain that holds a provider's key.
+type KeychainToken struct {
+	Var     string `json:"var"`
+	Service string `json:"service"`
+	// The account is Prefix and then the setting User of File.
+	Prefix string `json:"prefix"`
+	File   string `json:"file"`
+	User   string `json:"user"`
+}
+
+// Resume has the flags that resume a conversation, and the commands that bring one in.
+type Resume struct {
+	Flags []string `json:"flags"`
+	Bring string   `json:"bring"`
 }
 
 // Env is the "env" section of the agent's policy.

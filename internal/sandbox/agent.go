@@ -203,6 +203,20 @@ func (s *Sandbox) reportHeld(held []agentstate.Held) {
 	}
 }
 
+// explainResume is for an agent that has failed, perhaps to find a conversation.
+func (s *Sandbox) explainResume() {
+	agent := s.layers.profile
+	if agent == nil || s.Policy().Filesystem.AllowAllRecords.Value {
+		return
+	}
+	if resume := agent.Details().Resume; resume != nil && slices.ContainsFunc(s.Command, func(word string) bool {
+		flag, _, _ := strings.Cut(word, "=")
+		return slices.Contains(resume.Flags, flag)
+	}) {
+		s.notef("a conversation that %s began outside is not in the sandbox; to bring it in: %s", agent.Name, resume.Bring)
+	}
+}
+
 // someOf joins the first most of total names.
 func someOf(names []string, total, most int) string {
 	if total <= most {

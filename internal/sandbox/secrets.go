@@ -47,6 +47,7 @@ func (s *Sandbox) prepareSecrets() error {
 		return err
 	}
 	s.adoptProviderKeys()
+	s.adoptKeychainLogin()
 	if err := s.adoptLogins(); err != nil {
 		return err
 	}

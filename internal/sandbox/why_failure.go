@@ -20,6 +20,7 @@ func (s *Sandbox) explainFailure(code int) {
 	}
 	s.explainLimits()
 	s.explainRoot()
+	s.explainResume()
 	words := strings.FieldsFunc(strings.Join(s.Command, " "), func(r rune) bool { return strings.ContainsRune(" \t\n\"'`;|&<>()=,\\", r) })
 	s.explainGH(code, words)
 	host, named := probe.NewHost(), 0

@@ -102,3 +102,43 @@ func TestInstructionsArriveAndConversationsResume(t *testing.T) {
 		})
 	}
 }
+
+func TestAConversationInADatabaseCrossesByExport(t *testing.T) {
+	for name, how := range map[string]struct{ latest, resume, export, take string }{
+		"opencode": {
+			`opencode session list --format json | grep -om1 'ses_[A-Za-z0-9]*'`, "opencode run --auto --session ID", "opencode export ID", "opencode import chat.json",
+		},
+		"goose": {
+			`goose session list --format json | grep -o '"id": *"[0-9_]*"' | grep -o '[0-9_]*' | sort | tail -1`, "goose run --resume --session-id ID -t",
+			"goose session export --session-id ID --format json", "goose session import chat.json",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			a, model := named(name), &listener{}
+			m := a.machine(t, &model.Model)
+			a.point(m, m.World.HTTPS("listener.test", model).URL)
+			const inside, outside = "paddock run ", ""
+			var id *strings.Replacer
+			latest := func(side string) *strings.Replacer {
+				if id != nil && name == "opencode" {
+					return id // its imports keep their ids
+				}
+				return strings.NewReplacer("ID", m.Outside(side+how.latest).OK().Out())
+			}
+
+			m.Exec(append([]string{name}, a.args...)...).OK()
+			id = latest(outside)
+			m.Outside(inside + id.Replace(how.resume) + " lost").Fails().Says(how.export + " > chat.json && " + inside + how.take)
+			m.Outside(id.Replace(how.export) + " > chat.json && " + inside + how.take).OK()
+			model.wants(t, "outside", prompt)
+			id = latest(inside)
+			m.Outside(inside + id.Replace(how.resume) + " second-words").OK()
+			model.wants(t, "resumed inside", prompt, "second-words")
+
+			m.Outside(inside + id.Replace(how.export) + " > chat.json && " + how.take).OK()
+			m.Outside(latest(outside).Replace(how.resume) + " third-words").OK()
+			model.wants(t, "resumed outside", prompt, "second-words", "third-words")
+		})
+	}
+}

@@ -8,7 +8,9 @@ import (
 	"paddock/test/rig"
 )
 
-func init() { days = append(days, day{50, "Wednesday: a team's repository, with .vscode and husky", teamRepository}) }
+func init() {
+	days = append(days, day{50, "Wednesday: a team's repository, with .vscode and husky", teamRepository})
+}
 
 func teamRepository(t *testing.T, week *week) {
 	const clean = ` && test -z "$(git status --porcelain | tee /dev/stderr)"`
