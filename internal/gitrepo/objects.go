@@ -168,6 +168,17 @@ func (s *Store) Commit(id ID) (tree ID, parents []ID) {
 	return tree, parents
 }
 
+// Descends reports whether a commit is, or comes a short way after, another.
+func (s *Store) Descends(commit, from ID) bool {
+	const most = 1000
+	queue := []ID{commit}
+	for i := 0; i < len(queue) && len(queue) < most && queue[i] != from; i++ {
+		_, parents := s.Commit(queue[i])
+		queue = append(queue, parents...)
+	}
+	return slices.Contains(queue, from)
+}
+
 // TreeEntry is what a commit has at a path. The zero value is nothing.
 type TreeEntry struct {
 	// Mode is in octal, as git writes it.

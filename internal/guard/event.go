@@ -34,6 +34,7 @@ const (
 	// The last three explain a failure inside that a cover caused.
 	NotSaved      Action = "not saved"
 	NotCheckedOut Action = "not checked out"
+	NotPulled     Action = "not pulled"
 	NotRemoved    Action = "not removed"
 )
 
@@ -92,6 +93,8 @@ func (e Event) Message(env userenv.Env) string {
 		text = fmt.Sprintf("git could not save %s, which is protected (%s), so a setting such as a branch's upstream was not kept; %s", path, e.Why, allow)
 	case NotCheckedOut:
 		text = fmt.Sprintf("git could not update %s, which is protected (%s); %s, or run `git restore %s` outside", path, e.Why, allow, fault.ShellWord(path))
+	case NotPulled:
+		text = fmt.Sprintf("the pull would change %s, which is protected (%s); %s, or pull outside", path, e.Why, allow)
 	case NotRemoved:
 		text = fmt.Sprintf("%s holds protected files (%s), so it cannot be removed from inside; remove it outside the sandbox", path, e.Why)
 	}

@@ -69,8 +69,9 @@ type Guard struct {
 	peers []record
 	watch *watcher
 	// pending has the findings that wait to be acted on, and since when.
-	pending map[string]time.Time
-	notes   explainer
+	pending   map[string]time.Time
+	notes     explainer
+	checkouts checkouts
 }
 
 // New returns a guard with no folders.

@@ -20,6 +20,7 @@ const (
 	whyBare    = "it makes git take its folder for a repository, and obey the files there"
 	whyEditor  = "an editor runs what it names"
 	whyAgent   = "an agent runs what it names"
+	whyDirenv  = "direnv runs it"
 	whyDenied  = "the policy has filesystem.denyWrite"
 	whyShell   = "a shell or the desktop runs it"
 )
@@ -71,7 +72,7 @@ func newNames(agentFiles []string) names {
 		}
 	}
 	add(whyEditor, editorFiles...)
-	add("direnv runs it", ".envrc")
+	add(whyDirenv, ".envrc")
 	add("it is paddock's policy", ".paddock.json")
 	add(whyAgent, agentFiles...)
 	return n

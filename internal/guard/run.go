@@ -149,6 +149,7 @@ func (g *Guard) step(due *schedule) (next time.Time) {
 			due.steady = now
 		}
 		g.releaseEmptied()
+		w.stirred = g.checkouts.changed() || w.stirred
 		g.drain()
 		if due.sample = time.Now().Add(idleInterval); now.Sub(due.steady) > steadyTime {
 			due.sample = time.Now().Add(pollInterval)
@@ -295,6 +296,7 @@ func (g *Guard) finish() {
 		}
 		t.save(g.indexDir())
 	}
+	g.notes.failedPull(g)
 	g.notes.close()
 	g.record.close()
 }

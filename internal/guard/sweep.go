@@ -73,14 +73,15 @@ func (g *Guard) review(when occasion, lent *keys) {
 			if !known {
 				since = time.Now()
 			}
-			if when == whileRunning && g.unsettled(f, time.Since(since)) {
+			if _, spared := g.checkouts.spared[f.path]; when == whileRunning && !spared && g.unsettled(f, time.Since(since)) {
 				waiting[f.path] = since
-			} else if !g.privatize(f, when) {
+			} else if !g.checkedOut(f) && !g.privatize(f, when) {
 				g.act(f)
 			}
 		}
 	}
 	g.pending = waiting
+	g.checkouts.endReview()
 	g.notes.checkout(g)
 }
 
@@ -182,7 +183,9 @@ func (g *Guard) unsettled(f finding, age time.Duration) bool {
 	}
 	for dir := filepath.Dir(f.path); dir != "/"; dir = filepath.Dir(dir) {
 		if gitDir, ok := gitrepo.Follow(filepath.Join(dir, dotGit)); ok {
-			return look(filepath.Join(gitDir, "index.lock")).exists()
+			// Git moves HEAD, which a single file is judged by, just after the index.
+			return look(filepath.Join(gitDir, "index.lock")).exists() ||
+				look(f.path).isFile() && time.Since(time.Unix(0, look(filepath.Join(gitDir, "index")).changed)) < 4*settleTime
 		}
 	}
 	return false

@@ -8,13 +8,9 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"paddock/internal/gitrepo"
 )
-
-// askPatience bounds a question to a server, which a sandbox's connection waits for.
-const askPatience = 5 * time.Second
 
 // Site returns the one name for all the hosts of a git server: its web, API and SSH
 // hosts, and the aliases that are connected. It may be called on nil.
@@ -84,8 +80,6 @@ func parseAddress(unsafeAddress string) (*url.URL, bool) {
 // git and logins but no prompt. Knowing the branch spares the server a list of all
 // its refs. The id is "" for an empty repository.
 func (m Machine) Tip(ctx context.Context, r *Record, address, known string) (branch, id string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, askPatience)
-	defer cancel()
 	// The user's insteadOf may lead to a server whose visitors nobody has counted.
 	actual, err := m.listRemote(ctx, "--get-url", "--", address)
 	site, repository := r.Locate(address)

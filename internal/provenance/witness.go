@@ -88,31 +88,21 @@ func (f File) entry(hashSize int) gitrepo.TreeEntry {
 // both versions are the host's or a server's. So an edit that was never committed
 // is not lost.
 func (w *Witness) Vouches(folder, path string, old, next File) bool {
-	r := w.repositoryAbove(folder)
-	if r == nil {
+	h, ok := w.fileIn(folder, path)
+	if !ok {
 		return false
 	}
-	find := func(commit gitrepo.ID) (gitrepo.TreeEntry, bool) { return r.store.Find(commit, path[len(r.top)+1:]) }
-	in := func(want gitrepo.TreeEntry, commits ...gitrepo.ID) bool {
-		return slices.ContainsFunc(commits, func(commit gitrepo.ID) bool {
-			entry, ok := find(commit)
-			return ok && entry == want
-		})
-	}
-	was, is := old.entry(len(r.head)), next.entry(len(r.head))
+	was, is := old.entry(len(h.head)), next.entry(len(h.head))
 	applied, judged := w.Applied[next.version(path).key()]
-	if !in(is, r.head) || judged && !applied {
+	if !h.in(is, h.head) || judged && !applied {
 		return false
 	}
-	oldOK := !old.Exists || in(was, r.hosts...) || w.Applied[old.version(path).key()] && in(was, r.visited...)
-	nextOK := applied || in(is, r.hosts...)
+	oldOK := !old.Exists || h.in(was, h.hosts...) || w.Applied[old.version(path).key()] && h.in(was, h.visited...)
+	nextOK := applied || h.in(is, h.hosts...)
 	if oldOK && nextOK {
 		return true
 	}
-	var served []gitrepo.TreeEntry
-	for _, server := range w.servers {
-		served = append(served, server.served(find, func(e gitrepo.TreeEntry) bool { return oldOK && e == was || in(e, r.hosts...) })...)
-	}
+	served := w.served(h, func(e gitrepo.TreeEntry) bool { return oldOK && e == was })
 	if !oldOK && !slices.Contains(served, was) || !nextOK && !slices.Contains(served, is) {
 		return false
 	}
@@ -120,6 +110,50 @@ func (w *Witness) Vouches(folder, path string, old, next File) bool {
 		w.Served = append(w.Served, folder)
 	}
 	return true
+}
+
+// Knows reports whether a version is the host's or a server's, checked out or not.
+// Holding it back, as after a pull that failed, says nothing of who wrote it.
+func (w *Witness) Knows(folder, path string, f File) bool {
+	h, ok := w.fileIn(folder, path)
+	if !ok {
+		return false
+	}
+	is := f.entry(len(h.head))
+	return h.in(is, h.hosts...) || slices.Contains(w.served(h, func(gitrepo.TreeEntry) bool { return false }), is)
+}
+
+// tracked is one path in a repository's commits.
+type tracked struct {
+	*repository
+	rel string
+}
+
+func (w *Witness) fileIn(folder, path string) (tracked, bool) {
+	r := w.repositoryAbove(folder)
+	if r == nil {
+		return tracked{}, false
+	}
+	return tracked{r, path[len(r.top)+1:]}, true
+}
+
+func (t tracked) find(commit gitrepo.ID) (gitrepo.TreeEntry, bool) {
+	return t.store.Find(commit, t.rel)
+}
+
+func (t tracked) in(want gitrepo.TreeEntry, commits ...gitrepo.ID) bool {
+	return slices.ContainsFunc(commits, func(commit gitrepo.ID) bool {
+		entry, ok := t.find(commit)
+		return ok && entry == want
+	})
+}
+
+// served returns the versions that a server vouches for. The host's are good anyway.
+func (w *Witness) served(t tracked, good func(gitrepo.TreeEntry) bool) (versions []gitrepo.TreeEntry) {
+	for _, server := range w.servers {
+		versions = append(versions, server.served(t.find, func(e gitrepo.TreeEntry) bool { return good(e) || t.in(e, t.hosts...) })...)
+	}
+	return versions
 }
 
 func (w *Witness) repositoryAbove(folder string) *repository {

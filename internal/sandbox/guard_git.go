@@ -40,6 +40,7 @@ const (
 # Paddock's git, which lets git save harmless settings in a protected .git/config.
 case $1 in
 status | diff | log | show | rev-parse | ls-files | cat-file | add | grep | blame | --version) exec GIT "$@" ;;
+rev-list | ls-tree | for-each-ref | show-ref | symbolic-ref | merge-base | describe | check-ignore | diff-*) exec GIT "$@" ;;
 # A hard link would date the source's objects as if the sandbox had written them.
 clone) shift && exec GIT clone --no-hardlinks "$@" ;;
 esac

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"paddock/internal/fault"
 	"paddock/internal/gateway"
@@ -16,6 +17,9 @@ import (
 	"paddock/internal/policy"
 	"paddock/internal/provenance"
 )
+
+// lookPatience bounds a question to a server, which a connection or the exit waits for.
+const lookPatience = 20 * time.Second
 
 // serversPart lets a git server vouch for what is pulled from it. A push cannot be
 // seen inside TLS or SSH, so from its first connection to the server a sandbox is
@@ -102,6 +106,8 @@ func (s *Sandbox) scopesAt(event gateway.Event) (scopes []string) {
 }
 
 func (s *Sandbox) lookAt(ctx context.Context, address string) error {
+	ctx, cancel := context.WithTimeout(ctx, lookPatience)
+	defer cancel()
 	site, repository := s.hosting.record.Locate(address)
 	return provenance.Look(s.Env, address, []string{site, site + "/" + repository}, func(known string) (string, string, error) {
 		return hosting.Machine{Resolver: s.hostPrograms()}.Tip(ctx, s.hosting.record, address, known)

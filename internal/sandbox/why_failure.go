@@ -14,13 +14,15 @@ import (
 // Paddock does not watch file accesses, so it goes by the files that the command
 // line names, and never says that nothing was refused.
 func (s *Sandbox) explainFailure(code int) {
-	const firstSignal, mostWords, mostNamed = 128, 200, 3
+	const notFound, firstSignal, mostWords, mostNamed = 127, 128, 200, 3
 	if code == 0 || code > firstSignal || s.Bare || s.ctx.Err() != nil {
 		return
 	}
 	s.explainLimits()
-	s.explainRoot()
-	s.explainResume()
+	if code != notFound {
+		s.explainRoot()
+		s.explainResume()
+	}
 	words := strings.FieldsFunc(strings.Join(s.Command, " "), func(r rune) bool { return strings.ContainsRune(" \t\n\"'`;|&<>()=,\\", r) })
 	s.explainGH(code, words)
 	host, named := probe.NewHost(), 0

@@ -82,7 +82,7 @@ func (s *Stage) carry() error {
 		return nil
 	}
 	s.judgePrivate()
-	chosen, err := s.vouched()
+	chosen, known, err := s.vouched()
 	if err == nil {
 		err = s.transact(chosen, false)
 	}
@@ -91,7 +91,7 @@ func (s *Stage) carry() error {
 		if c.Applied > 0 && !c.New.exists() {
 			// Git could not remove the folder that it emptied, since it was a mount.
 			_ = inParent(c.protected, unix.Rmdir)
-		} else if c.pending() && c.New.isFile() && !slices.Contains(chosen, c) {
+		} else if c.pending() && c.New.isFile() && !slices.Contains(chosen, c) && !known[c] {
 			held = append(held, c)
 		}
 	}
@@ -102,7 +102,8 @@ func (s *Stage) carry() error {
 	return errors.Join(err, s.remember(held, false), s.save())
 }
 
-func (s *Stage) vouched() (chosen []*Change, err error) {
+// vouched returns the changes to carry, and others whose content is no sandbox's.
+func (s *Stage) vouched() (chosen []*Change, known map[*Change]bool, err error) {
 	covered := func(rules []guard.Rule) func(string) bool {
 		loaded := guard.LoadRules(rules)
 		return func(path string) bool {
@@ -111,9 +112,10 @@ func (s *Stage) vouched() (chosen []*Change, err error) {
 	}
 	witness, err := provenance.NewWitness(s.env, string(s.Project), guard.LiveRuns(s.env), covered(s.Private.Granted))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer witness.Close()
+	known = map[*Change]bool{}
 	denied, emptied := covered(s.Denials), map[string]bool{}
 	// A folder whose change only the user can judge holds back all that is in it.
 	var odd []string
@@ -131,12 +133,14 @@ func (s *Stage) vouched() (chosen []*Change, err error) {
 		next, nextOK := asFile(s.upper(path), c.New)
 		if c.Old.isDir() && !c.New.exists() && emptied[path] || oldOK && nextOK && ordinary(c.New) && witness.Vouches(c.protected, path, old, next) {
 			chosen, emptied[filepath.Dir(path)] = append(chosen, c), true
+		} else {
+			known[c] = nextOK && witness.Knows(c.protected, path, next)
 		}
 	}
 	for _, folder := range witness.Served {
 		s.Private.Served = append(s.Private.Served, s.shown(folder))
 	}
-	return s.complete(chosen, false, (*Change).pending), nil
+	return s.complete(chosen, false, (*Change).pending), known, nil
 }
 
 // ordinary reports whether git could have given e its mode.

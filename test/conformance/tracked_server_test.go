@@ -97,3 +97,15 @@ func TestARemoteThatASandboxChoseVouchesForNothing(t *testing.T) {
 	m.WantAbsent(".zed")
 	m.WantAbsent("lib/.zed")
 }
+
+func TestAPullThatMeetsASingleFileNamesTheFlag(t *testing.T) {
+	t.Parallel()
+	m, colleague := teamProject(t)
+	colleague("echo first > .mcp.json")
+	m.Outside("git pull -q" + nextTick).OK()
+	colleague("echo second | tee .mcp.json > " + editorSettings)
+	m.Inside("git pull -q").Fails().Says("--allow-write .mcp.json")
+	m.Inside("git pull -q", "--allow-write", ".mcp.json").OK().Says("took what was pulled")
+	m.Outside("cat .mcp.json " + editorSettings + clean).OK().Is("second\nsecond")
+	m.Inside("git pull -q").OK().Lacks("--allow-write")
+}

@@ -126,6 +126,29 @@ func TestAFreshCloneCanBeRemovedAndMadeAgain(t *testing.T) {
 	m.WantAbsent("copy")
 }
 
+func TestAFreshWorkTreeKeepsItsSingleFilesWhileTheyAreTheUsers(t *testing.T) {
+	t.Parallel()
+	needsNative(t)
+	m := rig.New(t)
+	m.Write(".mcp.json", "{}\n")
+	m.Repo(".")
+	m.Outside("true" + nextTick).OK()
+	m.Inside("for t in kept edited mine; do git worktree add -q $t; done; echo planted >> edited/.mcp.json; cd mine && " +
+		"blob=$(echo planted | git hash-object -w --stdin) && git update-index --cacheinfo 100644,$blob,.mcp.json && git commit -qm x && git checkout -q .").OK()
+	m.In("kept").Outside("cat .mcp.json" + clean).OK().Is("{}")
+	m.WantAbsent("edited/.mcp.json")
+	m.WantAbsent("mine/.mcp.json")
+
+	// Through a second name, a write leaves no event on the first.
+	p := m.StartInside("git worktree add -q live && echo made && read line && ln live/.mcp.json other && echo planted >> other; read line")
+	p.Expect("made")
+	m.WantFile("live/.mcp.json", "{}\n")
+	p.Send("\n")
+	rig.Eventually(t, "the file to be moved aside", func() bool { return !m.Exists("live/.mcp.json") })
+	p.Send("\n")
+	p.Wait().OK()
+}
+
 func TestACommitOfASandboxVouchesForNothing(t *testing.T) {
 	t.Parallel()
 	m := trackedProject(t)
