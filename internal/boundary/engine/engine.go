@@ -44,6 +44,8 @@ type Engine struct {
 // what it writes to stdout and stderr is kept for errors.
 type Start struct {
 	Argv []string
+	// Env has its variables besides PATH.
+	Env []string
 	// Steps add its own files, and may add to Root.
 	Steps []plan.Step
 	// Setup goes to link.Guest.Prepare.
@@ -115,7 +117,7 @@ func (m *machine) Boot(layout plan.Layout) (io.ReadWriteCloser, []byte, error) {
 	}
 	ours, theirs := os.NewFile(uintptr(pair[0]), "link"), os.NewFile(uintptr(pair[1]), "link")
 	defer wire.CloseAll([]*os.File{ours, theirs})
-	if err := m.run(start.Argv, theirs); err != nil {
+	if err := m.run(start, theirs); err != nil {
 		return nil, nil, err
 	}
 	stream, err := net.FileConn(ours)
@@ -130,7 +132,7 @@ func (m *machine) Boot(layout plan.Layout) (io.ReadWriteCloser, []byte, error) {
 	return stream, start.Setup, nil
 }
 
-func (m *machine) run(argv []string, stream *os.File) error {
+func (m *machine) run(start Start, stream *os.File) error {
 	channel, err := m.outer.Channel()
 	if err != nil {
 		return err
@@ -144,7 +146,8 @@ func (m *machine) run(argv []string, stream *os.File) error {
 	}
 	defer sink.Close()
 	m.said = listenTo(output)
-	command := wire.Command{Argv: argv, Dir: "/", Env: []string{"PATH=/usr/bin:/bin"}, Inherited: wire.Inherited{Limits: highestLimits()}}
+	env := append([]string{"PATH=/usr/bin:/bin"}, start.Env...)
+	command := wire.Command{Argv: start.Argv, Dir: "/", Env: env, Inherited: wire.Inherited{Limits: highestLimits()}}
 	return m.command.Send(command, stream, sink, sink)
 }
 

@@ -21,6 +21,8 @@ const (
 	bundle = engine.Own + "/bundle"
 	// guestPath is paddock as the guest sees it.
 	guestPath = plan.RunDir + "/" + GuestName
+	// noEarlyGarbage lets runsc and the guest, both in Go, start without collecting any.
+	noEarlyGarbage = "GOGC=400"
 	// unshare is util-linux's.
 	unshare = "/usr/bin/unshare"
 )
@@ -104,6 +106,7 @@ func start(r boundary.Request, runsc engine.Program, layout *plan.Layout) (engin
 			"--file-access=shared", "--overlay2=none",
 			"run", "--bundle=" + bundle, "paddock",
 		},
+		Env:   []string{noEarlyGarbage},
 		Setup: []byte(strings.Join(img.Env, "\x00")),
 		Steps: slices.Concat(runsc.Steps, firstSteps, []plan.Step{
 			{Op: plan.File, Target: bundle + "/config.json", Data: config},
@@ -125,7 +128,7 @@ func specFor(layout plan.Layout, args []string) map[string]any {
 		"process": object{
 			"args":         args,
 			"cwd":          "/",
-			"env":          []string{"GOMAXPROCS=1", "GOGC=400"},
+			"env":          []string{"GOMAXPROCS=1", noEarlyGarbage},
 			"user":         object{"uid": 0, "gid": 0},
 			"capabilities": object{"bounding": capabilities, "effective": capabilities, "permitted": capabilities},
 		},
