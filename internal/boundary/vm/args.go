@@ -4,7 +4,6 @@ package vm
 
 import (
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -82,7 +81,9 @@ func (p parts) commandLine() string {
 	}
 	if p.emulated != "" {
 		// An emulated processor does not speculate, and a timer finer than a tick costs more than it waits.
-		words = slices.Concat(words, []string{"mitigations=off", "noreplace-smp", "highres=off"})
+		words = append(words, "mitigations=off", "noreplace-smp", "highres=off")
+		// It is slow to clear memory, so only what a program asks for is cleared.
+		words = append(words, "init_on_alloc=0", "transparent_hugepage=never")
 	}
 	return strings.Join(words, " ")
 }
