@@ -39,6 +39,8 @@ test-rigs: build
 	for engine in docker podman; do \
 		PADDOCK_BOUNDARY=container PADDOCK_ENGINE=$$engine $(TEST) -count=1 -run '^Test(S1|S17|S32|S36|S49|S54|S57)[A-Z]' ./test/conformance || exit; \
 	done
+	PADDOCK_BOUNDARY=gvisor $(TEST) -count=1 -run '^Test(S(1|5|13|17|20|36|37|49|53|57|58)[A-Z]|StagedC)' ./test/conformance
+	PADDOCK_BOUNDARY=vm $(TEST) -parallel 2 -count=1 -run '^Test(S(17|37|49)[A-Z]|StagedCommitInALinked)' ./test/conformance
 
 # The whole suite on one boundary, or the tests that RUN matches.
 conformance: build

@@ -170,8 +170,10 @@ func TestS57NewProtectedFilesAreMovedAside(t *testing.T) {
 		".claude/settings.json", ".mcp.json", ".envrc", ".paddock.json", ".vscode/tasks.json", ".github/hooks/a.json",
 		"opencode.json", "a/b/c/d/.codex/config.toml", "x.code-workspace", "../granted/.pi/settings.json",
 	}
-	m.Inside(`for f in `+strings.Join(files, " ")+` AGENTS.md .github/workflows/ci.yml; do
-		until mkdir -p "$(dirname "$f")" && echo "was $f" > "$f"; do :; done; done`, "--allow-write", "~/granted").
+	// A new folder may be moved aside before it is written to. It then comes again, full.
+	m.Inside(`for f in `+strings.Join(files, " ")+` AGENTS.md .github/workflows/ci.yml; do d=$(dirname "$f")
+		mkdir -p "$d" && echo "was $f" > "$f" ||
+			{ mkdir "$d.new" && echo "was $f" > "$d.new/${f##*/}" && mv -T "$d.new" "$d"; } || exit; done`, "--allow-write", "~/granted").
 		OK().Says(".claude", "moved aside")
 	kept := keptAside(m)
 	for _, file := range files {
