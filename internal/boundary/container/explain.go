@@ -38,7 +38,7 @@ func (e engine) failure(said string) error {
 	cause := fmt.Sprintf("%s failed: %s", e.name, fault.Escape(said))
 	switch {
 	case mentions(said, "cannot clone", "cannot setres", "cannot re-exec"):
-		return fault.New(cause, "rootless podman needs a user namespace: run paddock outside any other, and see `paddock doctor`; or use Docker")
+		return fault.New(cause, "rootless podman needs a user namespace: run paddock outside any other, and see `paddock doctor`; or use Docker, or --boundary landlock")
 	case mentions(said, "subuid", "subgid", "newuidmap", "newgidmap", "not enough IDs", "insufficient UIDs", "keep-id requires"):
 		return fault.New(cause, subordinateRemedy)
 	}
