@@ -36,9 +36,9 @@ test: build
 test-rigs: build
 	@test/setup.sh rigs
 	only=$$(test/rigs-only.sh) && $(TEST) -tags rigs -timeout 30m $$only
-	for engine in docker podman; do \
-		PADDOCK_BOUNDARY=container PADDOCK_ENGINE=$$engine $(TEST) -count=1 -run '^Test(S1|S17|S32|S36|S49|S54|S57)[A-Z]' ./test/conformance || exit; \
-	done
+	PADDOCK_BOUNDARY=container PADDOCK_ENGINE=docker $(TEST) -count=1 -timeout 30m -run '^TestS[0-9]|FindsPaddockContained|ALiveGrantWorks' ./test/conformance
+	PADDOCK_BOUNDARY=container PADDOCK_ENGINE=podman $(TEST) -count=1 -timeout 30m -run '^TestS[0-9]' -skip '^TestS(20|41)[A-Z]' ./test/conformance
+	PADDOCK_BOUNDARY=container PADDOCK_ENGINE=rootless-docker $(TEST) -count=1 -run '^Test(S1|S3|S17|S36|S57)[A-Z]' ./test/conformance
 	PADDOCK_BOUNDARY=gvisor $(TEST) -count=1 -run '^Test(S(1|5|13|17|20|36|37|49|53|57|58)[A-Z]|StagedC)' ./test/conformance
 	PADDOCK_BOUNDARY=vm $(TEST) -parallel 2 -count=1 -run '^Test(S(17|37|49)[A-Z]|StagedCommitInALinked)' ./test/conformance
 
