@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -28,6 +29,10 @@ const travellingVars = "TERM COLORTERM TERM_PROGRAM TERM_PROGRAM_VERSION COLORFG
 // runRemote is Run for a start that has found the policy's boundary to be a server.
 // The plan is made as for this machine, and decides which files are sent.
 func runRemote(ctx context.Context, options Options) (result terminal.Result, err error) {
+	if runtime.GOOS == "darwin" {
+		// What comes back is judged by exact names, and .GIT/hooks is .git/hooks here.
+		return result, fault.New("the remote boundary does not run on macOS, whose disks do not tell names apart by case", "use --boundary seatbelt")
+	}
 	s := newSandbox(ctx, options)
 	defer func() { err = errors.Join(err, s.Close()) }()
 	// That start has said what there is to say of the policy.

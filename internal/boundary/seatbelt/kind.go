@@ -43,6 +43,8 @@ func Kind() boundary.Kind {
 		{Ability: boundary.CallFilter, Effect: "operations are judged by the profile, and system calls are not filtered"},
 		{Ability: boundary.ExactTerminal, Effect: "a command has the terminal in raw mode from its start, so what is typed ahead goes to it"},
 		{Ability: boundary.FullProc, Effect: "there is no /proc"},
+		{Ability: boundary.Namespaces, Effect: "the root and the network are the host's"},
+		{Ability: boundary.PrivatePorts, Effect: "a server inside listens on the host's loopback"},
 		{Ability: boundary.OtherUser, Effect: "commands run as you"},
 	}}
 }
