@@ -53,8 +53,9 @@ func TestLandlockHoldsOnEachABIThatItAccepts(t *testing.T) {
 		curl -sS %s; curl -sS --unix-socket host.sock http://x; true`, host.Pid, m.World.Address("other.test"))
 	for abi := 6; abi <= 11; abi++ {
 		p := m.With(fmt.Sprint("PADDOCK_LANDLOCK_ABI=", abi)).Start(landlockArgs(line, "--allow-host", "api.test")...)
-		p.Expect("in the landlock boundary, the names")
-		p.Wait().OK().Is("allowed\nmade")
+		if result := p.Wait().OK().Is("allowed\nmade"); rig.Boundary() != "landlock" { // else the rig drops the notice
+			result.Says("in the landlock boundary, the names")
+		}
 	}
 	if other.Connections()+socket.Connections() > 0 {
 		t.Error("something outside was reached")
@@ -83,6 +84,19 @@ works(chmod=lambda: os.chmod(".envrc", 0o600), fchmod=lambda: os.fchmod(fd, 0o60
 	line := fmt.Sprint("exec python3 tries.py ", m.Write(m.Elsewhere+"/file", ""), " ", m.Start("sleep", "600").Pid)
 	m.Exec(landlockArgs(line)...).OK().Is("")
 	m.Outside("sh -c '" + line + "'; true").Is("chmod fchmod chown utime futime xattr truncate reopen link handle cwd root outside limit nice parent")
+}
+
+// Root owns every entry in /proc, so only the broker's own checks stand in the way.
+func TestLandlockKeepsRootOutOfTheBroker(t *testing.T) {
+	m := landlockMachine(t, rig.AsRoot())
+	m.Write("tries.py", landlockTries+`import subprocess
+shell = subprocess.Popen(["sh", "-c", "echo; read x"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+paddock = subprocess.Popen(["paddock", "policy", "check", "/dev/stdin"], stdin=subprocess.PIPE)
+memory = lambda pid: lambda: open(f"/proc/{pid}/mem", "r+b")
+works(shell=memory(shell.pid), paddock=memory(paddock.pid), guest=memory(os.getppid()), trace=lambda: c(libc.ptrace(0x4206, os.getppid(), 0, 0)))
+paddock.kill()
+`)
+	m.Exec(landlockArgs("exec python3 tries.py")...).OK().Is("shell")
 }
 
 func TestLandlockIsNotRaced(t *testing.T) {
@@ -232,7 +246,7 @@ func TestLandlockLeavesNothingWhicheverProcessIsKilled(t *testing.T) {
 			_ = syscall.Kill(guests[0], syscall.SIGKILL)
 			p.Wait().Exits(125).Says("the sandbox ended")
 		}
-		rig.Eventually(t, "all is gone", func() bool { return len(m.List(places))+len(rig.Pids(mark)) == 0 })
+		rig.Eventually(t, "all is gone", func() bool { return len(m.List(places))+len(rig.Pids(mark))+len(rig.Pids(places)) == 0 })
 	}
 	if !bystander.Running() {
 		t.Error("a process outside was ended too")

@@ -93,6 +93,7 @@ func TestAllowExec(t *testing.T) {
 }
 
 func TestLearn(t *testing.T) {
+	rig.Needs(t, boundary.Learn)
 	t.Parallel()
 	m := rig.New(t)
 	m.Repo(".")

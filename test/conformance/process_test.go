@@ -174,6 +174,7 @@ func TestEachOlderLandlockWorksAndNamesItsGap(t *testing.T) {
 }
 
 func TestDoctorReportsAsJSON(t *testing.T) {
+	rig.Needs(t, boundary.Namespaces)
 	t.Parallel()
 	var report struct{ Checks []struct{ ID, Status string } }
 	rig.New(t).Paddock("doctor", "--json").OK().JSON(&report)

@@ -116,14 +116,25 @@ func (m *Machine) Command(argv ...string) *exec.Cmd {
 // Launch starts a Command on the machine and leaves the rest to the caller.
 func (m *Machine) Launch(cmd *exec.Cmd) {
 	m.t.Helper()
+	m.launch(cmd)
+}
+
+// launch returns the id of the process that does the command's work.
+func (m *Machine) launch(cmd *exec.Cmd) int {
+	m.t.Helper()
+	var diverted func() int
 	if m.divert != nil {
-		m.divert(cmd)
+		diverted = m.divert(cmd)
 	}
 	m.Admin(func() error {
 		starting.RLock()
 		defer starting.RUnlock()
 		return cmd.Start()
 	})
+	if diverted != nil {
+		return diverted()
+	}
+	return cmd.Process.Pid
 }
 
 // StartCommand starts a Command, with pipes for the standard streams that it
@@ -143,8 +154,7 @@ func (m *Machine) StartCommand(cmd *exec.Cmd) *Process {
 	if cmd.Stderr == nil {
 		cmd.Stderr = stderrEnd
 	}
-	m.Launch(cmd)
-	return watch(m.t, cmd, feed, record(stdout), record(stderr))
+	return watch(m.t, cmd, m.launch(cmd), feed, record(stdout), record(stderr))
 }
 
 // pipe makes a pipe of the user's, since /dev/stdout opens it again by name.

@@ -50,8 +50,8 @@ type Machine struct {
 	kernel *kernel
 	// prepareBoundary, if set, is called before each command that may start a sandbox.
 	prepareBoundary func()
-	// divert, if set, may have a command run somewhere else.
-	divert func(*exec.Cmd)
+	// divert, if set, may have a command run somewhere else. Pid, unless nil, then finds it.
+	divert func(*exec.Cmd) (pid func() int)
 }
 
 // Option changes the machine that New makes.

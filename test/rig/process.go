@@ -23,9 +23,9 @@ type Process struct {
 	done           chan struct{}
 }
 
-func watch(t TB, cmd *exec.Cmd, stdin *os.File, stdout, stderr *recording) *Process {
+func watch(t TB, cmd *exec.Cmd, pid int, stdin *os.File, stdout, stderr *recording) *Process {
 	p := &Process{
-		Pid: cmd.Process.Pid, t: t, cmd: cmd, stdin: stdin, stdout: stdout, stderr: stderr, done: make(chan struct{}),
+		Pid: pid, t: t, cmd: cmd, stdin: stdin, stdout: stdout, stderr: stderr, done: make(chan struct{}),
 	}
 	go func() {
 		_ = cmd.Wait() // the outcome is in cmd.ProcessState
@@ -58,7 +58,11 @@ func (p *Process) CloseStdin() { closeAll(p.stdin) }
 // Signal sends a signal to the process itself.
 func (p *Process) Signal(signal os.Signal) {
 	p.t.Helper()
-	if err := p.cmd.Process.Signal(signal); err != nil {
+	process := p.cmd.Process
+	if p.Pid != process.Pid {
+		process, _ = os.FindProcess(p.Pid)
+	}
+	if err := process.Signal(signal); err != nil {
 		p.t.Fatalf("send %v: %v\n%s", signal, err, p.result())
 	}
 }

@@ -50,8 +50,7 @@ func (m *Machine) TerminalOfSize(rows, columns uint16, argv ...string) *Terminal
 	cmd := m.Command(argv...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = slave, slave, slave
 	cmd.SysProcAttr.Setctty = true
-	m.Launch(cmd)
-	return &Terminal{Process: watch(m.t, cmd, master, record(master), &recording{}), Master: master}
+	return &Terminal{Process: watch(m.t, cmd, m.launch(cmd), master, record(master), &recording{}), Master: master}
 }
 
 // Resize changes the terminal's size, as dragging its window would.

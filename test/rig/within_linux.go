@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -46,7 +47,8 @@ var relay struct {
 // Within has later commands that call paddock run where user namespaces are
 // forbidden: under a filter, for "no-userns", or for "docker" in a container with
 // Docker's default capabilities, filter and masks. The container has the machine's
-// folders and network. Commands that make namespaces themselves stay outside.
+// folders and network, and for "docker-pids" its process ids too.
+// Commands that make namespaces themselves stay outside.
 func (m *Machine) Within(place string) {
 	m.t.Helper()
 	relay.once.Do(func() {
@@ -59,29 +61,50 @@ func (m *Machine) Within(place string) {
 	})
 	var socket string
 	prepare := func() {}
-	if place == "docker" {
+	if place == "docker" || place == "docker-pids" {
 		socket = filepath.Join(filepath.Dir(m.Home), "porter", "socket")
-		prepare = sync.OnceFunc(func() { m.startPorter(socket) })
+		var once sync.Once
+		prepare = func() { once.Do(func() { m.startPorter(socket, place == "docker-pids") }) }
 	} else if place != "no-userns" {
-		m.t.Fatalf("%s is %q, not docker or no-userns", withinVar, place)
+		m.t.Fatalf("%s is %q, not docker, docker-pids or no-userns", withinVar, place)
 	}
-	m.divert = func(cmd *exec.Cmd) {
+	m.divert = func(cmd *exec.Cmd) (pid func() int) {
 		line := strings.Join(cmd.Args, " ")
-		if !strings.Contains(line, "paddock ") || slices.ContainsFunc([]string{"bwrap ", "unshare ", " audit"}, func(word string) bool { return strings.Contains(line, word) }) {
-			return
+		if !strings.Contains(line, "paddock ") && !cmd.SysProcAttr.Setctty || slices.ContainsFunc([]string{"bwrap ", "unshare ", " audit"}, func(word string) bool { return strings.Contains(line, word) }) {
+			return nil
+		}
+		if m.prepareBoundary != nil {
+			m.prepareBoundary()
 		}
 		prepare()
 		e := errand{Socket: socket, Path: cmd.Path, Dir: cmd.Dir, Args: cmd.Args, Env: cmd.Env, Terminal: cmd.SysProcAttr.Setctty}
 		text, _ := json.Marshal(e)
 		cmd.Path, cmd.Env, cmd.SysProcAttr.Setctty = relay.path, []string{errandVar + "=" + string(text)}, e.Terminal && socket == ""
+		if place != "docker-pids" {
+			return nil
+		}
+		return func() (pid int) {
+			Eventually(m.t, "the container starts the command", func() bool {
+				text, err := os.Readlink(fmt.Sprint(socket, cmd.Process.Pid))
+				pid, _ = strconv.Atoi(text)
+				return err == nil
+			})
+			return pid
+		}
 	}
 }
 
-func (m *Machine) startPorter(socket string) {
+func (m *Machine) startPorter(socket string, sharePids bool) {
 	const image = "localhost/links"
+	engine := m.Getenv("PADDOCK_ENGINE")
 	m.UseEngine("docker")
+	m.Setenv("PADDOCK_ENGINE", engine)
+	m = m.With("PATH=/usr/bin:/bin")
 	m.In(m.Mkdir(filepath.Dir(socket))).Outside(`for l in bin sbin lib lib64; do ln -s usr/$l $l; done; tar c . | docker import - ` + image).OK()
 	args := []string{"docker", "run", "--detach", "--network=host", fmt.Sprintf("--user=%d:%d", m.UID, m.GID), "--env", porterVar + "=" + socket}
+	if sharePids {
+		args = append(args, "--pid=host")
+	}
 	for _, dir := range []string{"/usr:ro", "/opt:ro", "/var/lib:ro", Tools() + ":ro", "/etc:rw", "/home:rw", "/tmp:rw", "/run:rw"} {
 		source, _, _ := strings.Cut(dir, ":")
 		args = append(args, "--volume", source+":"+dir)
@@ -141,6 +164,10 @@ func (e errand) relay() error {
 		return err
 	}
 	closeAll(streams...)
+	var pid int
+	if _, err := channel.Receive(&pid); err == nil {
+		_ = os.Symlink(strconv.Itoa(pid), fmt.Sprint(e.Socket, os.Getpid()))
+	}
 	go func() {
 		for s := range signals {
 			_ = channel.Send(s.(syscall.Signal))
@@ -192,6 +219,7 @@ func porter(socket string) error {
 		})
 		if err == nil {
 			relays[process.Pid] = channel
+			_ = channel.Send(process.Pid)
 		} else {
 			fmt.Fprintln(streams[2], "rig:", err)
 		}

@@ -75,13 +75,11 @@ func enterDomain(attr unix.LandlockRulesetAttr, rights map[string]uint64) error 
 func runnable(space string, mounts []*inplace.Mount) []string {
 	var hidden []string
 	for _, m := range mounts {
-		if host := m.Host; m.Op == plan.Hide || m.Shadows {
-			if m.Shadows {
-				host = m.Target
-			}
-			if holdsProgram(host) {
-				hidden = append(hidden, host)
-			}
+		switch {
+		case m.Op == plan.Hide && holdsProgram(m.Host):
+			hidden = append(hidden, m.Host)
+		case m.Shadows && !fsutil.Within(m.Target, "/proc") && holdsProgram(m.Target):
+			hidden = append(hidden, m.Target)
 		}
 	}
 	paths := []string{space}

@@ -2,6 +2,7 @@ package files
 
 import (
 	"errors"
+	"path"
 	"strconv"
 	"strings"
 	"time"
@@ -72,7 +73,7 @@ func (b *Broker) openExisting(c *trap.Call, n *node, flags int, mode uint32) tra
 	switch {
 	case flags&unix.O_CREAT != 0 && flags&unix.O_EXCL != 0:
 		err = unix.EEXIST
-	case n.Hidden:
+	case n.Hidden || n.mayBeOwnMemory():
 		err = unix.EACCES
 	case n.is(unix.S_IFLNK):
 		err = unix.ELOOP
@@ -93,6 +94,16 @@ func (b *Broker) openExisting(c *trap.Call, n *node, flags int, mode uint32) tra
 		return trap.Done(err)
 	}
 	return c.Give(fd, closeOnExec)
+}
+
+// mayBeOwnMemory reports whether n is the memory of a process that runs the broker's
+// program. Until its exec a command borrows the broker's, which the broker may always open.
+func (n *node) mayBeOwnMemory() bool {
+	if n.Mount.Op != plan.Proc || path.Base(n.Path) != "mem" {
+		return false
+	}
+	var theirs, ours unix.Stat_t
+	return errors.Join(unix.Fstatat(n.dir, "exe", &theirs, 0), unix.Stat("/proc/self/exe", &ours)) != nil || identityOf(&theirs) == identityOf(&ours)
 }
 
 // openFIFO waits for the other end, for as long as the caller lives.
