@@ -3,6 +3,7 @@ package conformance
 import (
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -23,6 +24,10 @@ func TestARuleThatABoundaryCannotEnforceStopsTheStart(t *testing.T) {
 	m.Exec(rig.Binary(), "run", "touch", "ran").Exits(125).Says("needs podman, which is not installed")
 	m.Exec(rig.Binary(), "doctor").Exits(1).Prints("needs podman", "boundary:container:cover-again")
 	m.WantAbsent("ran")
-	m.Exec(rig.Binary(), "run", "--boundary=native", "/bin/touch", "ran").OK()
+	able := "native"
+	if !rig.Has(boundary.Namespaces) {
+		able = rig.Boundary()
+	}
+	m.Exec(rig.Binary(), "run", "--boundary="+able, "/bin/touch", "ran").OK()
 	m.WantFile("ran", "")
 }

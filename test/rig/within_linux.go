@@ -62,7 +62,8 @@ func (m *Machine) Within(place string) {
 	var socket string
 	prepare := func() {}
 	if place == "docker" || place == "docker-pids" {
-		socket = filepath.Join(filepath.Dir(m.Home), "porter", "socket")
+		socket = filepath.Join(SharedDir(m.t), "socket")
+		m.check(os.Chown(filepath.Dir(socket), m.UID, m.GID))
 		var once sync.Once
 		prepare = func() { once.Do(func() { m.startPorter(socket, place == "docker-pids") }) }
 	} else if place != "no-userns" {
@@ -100,7 +101,7 @@ func (m *Machine) startPorter(socket string, sharePids bool) {
 	m.UseEngine("docker")
 	m.Setenv("PADDOCK_ENGINE", engine)
 	m = m.With("PATH=/usr/bin:/bin")
-	m.In(m.Mkdir(filepath.Dir(socket))).Outside(`for l in bin sbin lib lib64; do ln -s usr/$l $l; done; tar c . | docker import - ` + image).OK()
+	m.In(filepath.Dir(socket)).Outside(`for l in bin sbin lib lib64; do ln -s usr/$l $l; done; tar c . | docker import - ` + image).OK()
 	args := []string{"docker", "run", "--detach", "--network=host", fmt.Sprintf("--user=%d:%d", m.UID, m.GID), "--env", porterVar + "=" + socket}
 	if sharePids {
 		args = append(args, "--pid=host")
