@@ -125,7 +125,7 @@ func (p process) feed(ctx context.Context, input io.Reader, whole bool) error {
 				return err
 			}
 		}
-		if readErr == io.EOF || readErr == io.ErrUnexpectedEOF { //nolint:errorlint // a wrapped EOF is the source's failure
+		if readErr == io.EOF || readErr == io.ErrUnexpectedEOF {
 			return p.steer(ctx, "CloseStdin", object{})
 		} else if readErr != nil {
 			return readErr

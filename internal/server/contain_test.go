@@ -48,7 +48,7 @@ func TestAPanicEndsNoOtherSandbox(t *testing.T) {
 		var method string
 		var log strings.Builder
 		b.Close()
-		b.Config.Driver, b.Config.Log = faultyDriver{emptyDriver{b.files}, &method}, slog.New(slog.NewJSONHandler(&log, nil))
+		b.Driver, b.Log = faultyDriver{emptyDriver{b.files}, &method}, slog.New(slog.NewJSONHandler(&log, nil))
 		b.start(b.Config)
 		held := func(route string) *sandbox { return b.sandboxes[strings.TrimPrefix(route, "/sandboxes/")] }
 		bystander := b.create("key", `{"timeout": 3600}`)

@@ -66,7 +66,7 @@ func TestSlowAndVanishedClientsCostBoundedMemory(t *testing.T) {
 		conn := stall(m, b, "POST /filesystem.Filesystem/Stat", "application/json", size, body)
 		clients = append(clients, conn)
 		go func() {
-			if answer, err := http.ReadResponse(bufio.NewReader(conn), nil); err != nil || answer.StatusCode == http.StatusTooManyRequests { //nolint:bodyclose // the connection is closed
+			if answer, err := http.ReadResponse(bufio.NewReader(conn), nil); err != nil || answer.StatusCode == http.StatusTooManyRequests {
 				refused.Add(1)
 			}
 		}()
@@ -138,9 +138,10 @@ func TestKillAmidCreatesPausesAndKills(t *testing.T) {
 					return
 				}
 				list, status := &promised, http.StatusNoContent
-				if client == 1 {
+				switch client {
+				case 1:
 					b.API("POST", "/pause", "")
-				} else if client == 2 {
+				case 2:
 					list, status = &killed, b.API("DELETE", "", "").Status
 				}
 				if mu.Lock(); status == http.StatusNoContent {
