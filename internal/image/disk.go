@@ -23,6 +23,8 @@ func flush(f *os.File) error { return unix.Syncfs(int(f.Fd())) }
 // room is how many more bytes may be written, so that an image cannot fill the disk.
 type room int64
 
+var errNoRoom = &problem{"unpacked, it would fill the disk", "make room for paddock's cache, or set XDG_CACHE_HOME"}
+
 func roomIn(dir string) (*room, error) {
 	var disk unix.Statfs_t
 	err := unix.Statfs(dir, &disk)
@@ -32,7 +34,7 @@ func roomIn(dir string) (*room, error) {
 
 func (r *room) take(size int64) error {
 	if size < 0 || room(size) > *r {
-		return &problem{"unpacked, it would fill the disk", "make room for paddock's cache, or set XDG_CACHE_HOME"}
+		return errNoRoom
 	}
 	*r -= room(size)
 	return nil

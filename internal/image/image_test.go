@@ -179,6 +179,7 @@ func TestNoEntryReachesOutOfTheRoot(t *testing.T) {
 		{tarOf("a->"+up, "b=>a/file")},
 		{tarOf(".wh...=")},
 		{tarOf("a->a", "a/x=x")},
+		{tarOf(strings.Repeat("a/", 400_000) + "x=x")},
 	} {
 		u.put(fmt.Sprint(i), layoutOf(layers...))
 		img, err := u.get(fmt.Sprint("./", i))

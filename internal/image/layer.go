@@ -21,6 +21,7 @@ const (
 	// A whiteout removes a name of the layers below, and an opaque one all names in its folder.
 	whiteout, opaque = ".wh.", ".wh..wh..opq"
 	maxLinks         = 40
+	maxPath          = 4096
 	// entryCost is what a name takes of the disk, besides its content.
 	entryCost = 4096
 )
@@ -153,8 +154,10 @@ func (l *layer) enter(dir string) (err error) {
 		return err
 	}
 	l.lastDir = dir
-	for place := l.lastPlace; place != "."; place = path.Dir(place) {
-		l.own[place] = true
+	for place := l.lastPlace; place != "." && !l.own[place]; place = path.Dir(place) {
+		if l.own[place] = true; l.room.take(entryCost) != nil {
+			return errNoRoom
+		}
 	}
 	return l.root.MkdirAll(l.lastPlace, 0o755)
 }
@@ -164,7 +167,9 @@ func (l *layer) resolve(unsafePath string) (string, error) {
 	at, links := "/", 0
 	for rest := strings.Split(unsafePath, "/"); len(rest) > 0; {
 		next := path.Join(at, rest[0])
-		rest = rest[1:]
+		if rest = rest[1:]; len(next) > maxPath || len(unsafePath) > maxPath {
+			return "", errors.New("a name in it is too long")
+		}
 		text, err := l.root.Readlink("." + next)
 		if err != nil {
 			at = next
