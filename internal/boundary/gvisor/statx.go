@@ -58,7 +58,6 @@ func statxLibrary() []byte {
 	}
 	l.Segments[1].Memsz = l.Segments[1].Filesz
 	entry := func(tag elf.DynTag, value uintptr) elf.Dyn64 { return elf.Dyn64{Tag: int64(tag), Val: uint64(value)} }
-	//nolint:misspell // RELA is ELF's word
 	l.Dynamic = [...]elf.Dyn64{
 		entry(elf.DT_HASH, unsafe.Offsetof(l.Hash)),
 		entry(elf.DT_SYMTAB, unsafe.Offsetof(l.Symbols)), entry(elf.DT_SYMENT, elf.Sym64Size),
