@@ -250,7 +250,8 @@ func testPods(t site) {
 func testIsolation(t site) {
 	direct := t.m.ServeTCP("tcp", rig.MachineAddress+":0", rig.Greet("direct\n"))
 	probe := []string{"--probe", fmt.Sprintf("%s:%d", rig.MachineAddress, direct.Port), "--pool", "1"}
-	s := t.serve(probe...)
+	// A plugin may drop packets as well as reject them.
+	s := t.serve(append(probe, "--probe", fmt.Sprintf("%s:%d", rig.MachineAddress, cluster.SilentPort))...)
 	b := t.create(s, "base")
 	connect := fmt.Sprintf("cat </dev/tcp/%s/%d", rig.MachineAddress, direct.Port)
 	b.fails("echo kept >file; "+connect, "refused")
