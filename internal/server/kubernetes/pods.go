@@ -22,6 +22,7 @@ import (
 const (
 	// startPatience allows for a new node and the pull of an image.
 	startPatience = 5 * time.Minute
+	slowStart     = 15 * time.Second
 	// linkTries allows for a container that has ended while the API still says that it runs.
 	linkTries, linkPause = 20, 500 * time.Millisecond
 )
@@ -82,6 +83,8 @@ func (d *Driver) link(name string, first func(context.Context) error) (*linked, 
 }
 
 func (d *Driver) awaitRunning(ctx context.Context, name string) error {
+	// Much that holds a pod up is told only in events, which the server may not read.
+	defer time.AfterFunc(slowStart, func() { d.config.Log.Warn("a pod is slow to start", "pod", name, "fix", d.describeRemedy(name)) }).Stop()
 	for waiting := "it is not scheduled"; ; {
 		p, err := d.api.get(ctx, name)
 		switch {
