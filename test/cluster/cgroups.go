@@ -26,6 +26,9 @@ func (c *Cluster) newCgroups() (dirs []string) {
 		dir := filepath.Join(parent, name)
 		c.check(os.Mkdir(dir, 0o755))
 		dirs = append(dirs, dir)
+		// A group weighs as one process, and a cluster is about eight busy ones. Few hierarchies have either file.
+		_ = os.WriteFile(filepath.Join(dir, "cpu.shares"), []byte("8192"), 0)
+		_ = os.WriteFile(filepath.Join(dir, "cpu.weight"), []byte("800"), 0)
 		// A new cpuset of version 1 takes no process until it has these.
 		for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
 			if value, err := os.ReadFile(filepath.Join(parent, file)); err == nil {
