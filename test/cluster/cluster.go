@@ -82,7 +82,10 @@ func Start(t rig.TB, m *rig.Machine) *Cluster {
 		}
 		c.node.Wait()
 	})
-	c.node.Expect("started")
+	// Each stage has the rig's patience to itself.
+	for _, stage := range []string{"containerd runs", "images are in", "API server listens", "API server is ready"} {
+		c.node.Expect(stage)
+	}
 	c.Apply(Shipped(t, "sandboxes.yaml"))
 	c.Await("the node takes pods", "True;", "get", "nodes", "-o", `jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status};{.items[*].spec.taints}`)
 	c.Await("the namespace has its account", "serviceaccount/default", "get", "-n", Namespace, "serviceaccounts", "-o", "name")

@@ -104,6 +104,20 @@ END
 start() { { "$@" >"$1.log" 2>&1 || :; echo "$1 ended" >&2; tail -n 20 "$1.log" >&2; kill -USR1 1; } & }
 trap 'exit 1' USR1
 
+# await STAGE LOG COMMAND...: shows the log now and then, for a test that gives up.
+await() {
+	stage=$1 log=$2 since=$(date +%s)
+	shift 2
+	until "$@"; do
+		sleep 0.3
+		if [ $(($(date +%s) - since)) -ge 45 ]; then
+			since=$(date +%s)
+			tail -n 5 "$log" etcd.log >&2
+		fi
+	done
+	echo "$stage"
+}
+
 start etcd --data-dir /var/lib/etcd --unsafe-no-fsync --log-level warn \
 	--listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379 \
 	--listen-peer-urls http://127.0.0.1:2380 --heartbeat-interval 20 --election-timeout 200
@@ -113,16 +127,17 @@ start kube-apiserver --etcd-servers http://127.0.0.1:2379 --secure-port 443 --ad
 	--service-account-key-file key.pem --service-account-signing-key-file key.pem --service-account-issuer https://cluster.test \
 	--service-cluster-ip-range "${service%.*}.0/24" --enable-priority-and-fairness=false --watch-cache=false --profiling=false
 start containerd --config containerd.toml
-until [ -S containerd.sock ]; do sleep 0.1; done
+await "containerd runs" containerd.log test -S containerd.sock
 for image in *.image; do
 	ctr --address containerd.sock --namespace k8s.io images import "$image" >/dev/null
 	rm "$image"
 done
-until curl -sf -o /dev/null --cacert ca.pem "https://$address/readyz"; do sleep 0.2; done
+echo "images are in"
+await "API server listens" kube-apiserver.log curl -s -o /dev/null --max-time 20 --cacert ca.pem "https://$address/livez"
+await "API server is ready" kube-apiserver.log curl -sf -o /dev/null --max-time 20 --cacert ca.pem "https://$address/readyz"
 start kube-scheduler --kubeconfig admin.conf --leader-elect=false --secure-port 0
 start kube-controller-manager --kubeconfig admin.conf --leader-elect=false --secure-port 0 --root-ca-file ca.pem \
 	--controllers serviceaccount,root-ca-cert-publisher,deployment,replicaset,persistentvolume-binder,nodelifecycle \
 	--node-monitor-grace-period 1h
 start kubelet --kubeconfig admin.conf --config kubelet.yaml --node-ip "$address"
-echo started
 wait
