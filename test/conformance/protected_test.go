@@ -172,8 +172,8 @@ func TestS57NewProtectedFilesAreMovedAside(t *testing.T) {
 	}
 	// A new folder may be moved aside before it is written to. It then comes again, full.
 	m.Inside(`for f in `+strings.Join(files, " ")+` AGENTS.md .github/workflows/ci.yml; do d=$(dirname "$f")
-		mkdir -p "$d" && echo "was $f" > "$f" ||
-			{ mkdir "$d.new" && echo "was $f" > "$d.new/${f##*/}" && mv -T "$d.new" "$d"; } || exit; done`, "--allow-write", "~/granted").
+		until mkdir -p "$d" && echo "was $f" > "$f" ||
+			{ mkdir -p "$d.new" && echo "was $f" > "$d.new/${f##*/}" && mv -T "$d.new" "$d"; }; do :; done; done`, "--allow-write", "~/granted").
 		OK().Says(".claude", "moved aside")
 	kept := keptAside(m)
 	for _, file := range files {
