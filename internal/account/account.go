@@ -27,6 +27,8 @@ const (
 	HelperName = "paddock-account"
 	// HelperPath is where root keeps that copy, out of the user's reach.
 	HelperPath = "/usr/local/libexec/" + HelperName
+	// noHome is the home of an account that the steps make.
+	noHome = "/nonexistent"
 )
 
 // IDs are a user and a group.
@@ -78,19 +80,24 @@ func (a Account) flaw(owner IDs) string {
 
 // notSetUp gives a cause the one-time steps as its remedy.
 func notSetUp(cause error, name string, owner IDs) error {
-	return fault.Wrap(cause, "process.user is not set up", "once, as root:\n"+strings.Join(steps(name, owner, executable()), "\n"))
+	remedy := "once, as root:\n" + strings.Join(steps(name, owner, executable()), "\n")
+	if entry, err := user.Lookup(name); err == nil && entry.HomeDir != noHome {
+		remedy = name + " has a home, so it may be a person's or a service's, and these steps give you all of its rights. " +
+			"Name a new account; or, if it is only for sandboxes, " + remedy
+	}
+	return fault.Wrap(cause, "process.user is not set up", remedy)
 }
 
 // steps are lines of sh. To take them again does no harm.
 func steps(name string, owner IDs, binary string) []string {
 	word := fault.ShellWord(name)
 	all := []string{fmt.Sprintf("getent passwd %s >/dev/null || "+
-		"useradd --system --user-group --no-create-home --home-dir /nonexistent --shell /usr/sbin/nologin %[1]s", word)}
+		"useradd --system --user-group --no-create-home --home-dir %s --shell /usr/sbin/nologin %[1]s", word, noHome)}
 	if owner.UID == 0 {
 		return all
 	}
-	// The rule names the argument, so it is good for that account only.
-	rule := fmt.Sprintf("#%d ALL=(root) NOPASSWD: %s %s", owner.UID, HelperPath, name)
+	// The rule names the argument, so it is good for that account only, and takes no variables.
+	rule := fmt.Sprintf("#%d ALL=(root) NOPASSWD:NOSETENV: %s %s", owner.UID, HelperPath, name)
 	return append(all,
 		fmt.Sprintf("install -d -m 755 %s && install -m 755 %s %s", path.Dir(HelperPath), fault.ShellWord(binary), HelperPath),
 		fmt.Sprintf("(umask 227; echo %s > %s)", fault.ShellWord(rule), fault.ShellWord(fmt.Sprintf("/etc/sudoers.d/paddock-%d-%s", owner.UID, name))))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/fault"
+	"paddock/internal/fsutil"
 	"paddock/internal/wire"
 )
 
@@ -33,6 +35,12 @@ type Helper struct {
 // set up for that, the error's remedy is the steps.
 func Start(name string) (*Helper, error) {
 	owner := IDs{os.Getuid(), os.Getgid()}
+	// This comes first, since the steps must not be offered where they are unsafe.
+	if owner.UID != 0 {
+		if err := checkSudo(); err != nil {
+			return nil, err
+		}
+	}
 	found, err := Find(name, owner)
 	if err != nil {
 		return nil, err
@@ -78,14 +86,28 @@ func Start(name string) (*Helper, error) {
 	return nil, notSetUp(err, name, owner)
 }
 
+// checkSudo fails where the rule cannot work, or would give root to whoever can replace the helper.
+func checkSudo() error {
+	if barred, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); barred == 1 {
+		return fault.New("process.user needs sudo, which cannot work where no_new_privs is set, as in a sandbox",
+			"start paddock outside it; in a systemd unit, drop NoNewPrivileges")
+	}
+	for _, place := range []string{HelperPath, fsutil.Resolve(HelperPath)} {
+		for ; place != "/"; place = filepath.Dir(place) {
+			var stat unix.Stat_t
+			if unix.Stat(place, &stat) == nil && (stat.Uid != 0 || stat.Mode&unix.S_IWOTH != 0 || stat.Gid != 0 && stat.Mode&unix.S_IWGRP != 0) {
+				return fault.New(fmt.Sprintf("others than root can change %s, so a sudo rule for %s would make them root", place, HelperPath),
+					fmt.Sprintf("as root, remove that helper if it is there, and run: chown root %s && chmod go-w %[1]s", fault.ShellWord(place)))
+			}
+		}
+	}
+	return nil
+}
+
 // helperCommand does not search PATH, where a sandbox may have left a sudo.
 func helperCommand(name string, owner IDs) (*exec.Cmd, error) {
 	if owner.UID == 0 {
 		return &exec.Cmd{Path: "/proc/self/exe", Args: []string{HelperName, name}}, nil
-	}
-	if barred, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); barred == 1 {
-		return nil, fault.New("process.user needs sudo, which cannot work where no_new_privs is set, as in a sandbox",
-			"start paddock outside it; in a systemd unit, drop NoNewPrivileges")
 	}
 	if _, err := os.Stat(HelperPath); err != nil {
 		return nil, notSetUp(err, name, owner)

@@ -1,6 +1,7 @@
 package account
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -85,14 +86,19 @@ func Serve(args []string) error {
 	}
 }
 
-// caller returns who ran sudo, or root if none did.
+// caller returns who ran sudo, or root if none did. The kernel must agree on who
+// made the channel: where sudo does not reset the environment, its variables are the caller's to set.
 func caller() (IDs, error) {
-	if os.Getenv("SUDO_UID") == "" {
-		return IDs{os.Getuid(), os.Getgid()}, nil
+	peer, err := unix.GetsockoptUcred(unix.Stdin, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return IDs{}, fmt.Errorf("%s is started by paddock, through sudo: %w", HelperName, err)
 	}
-	uid, uidErr := strconv.Atoi(os.Getenv("SUDO_UID"))
-	gid, gidErr := strconv.Atoi(os.Getenv("SUDO_GID"))
-	return IDs{uid, gid}, errors.Join(uidErr, gidErr)
+	maker := IDs{int(peer.Uid), int(peer.Gid)}
+	uid, gid := cmp.Or(os.Getenv("SUDO_UID"), "0"), cmp.Or(os.Getenv("SUDO_GID"), strconv.Itoa(os.Getgid()))
+	if uid != strconv.Itoa(maker.UID) || gid != strconv.Itoa(maker.GID) {
+		return IDs{}, errors.New(HelperName + " answers only whoever ran sudo, and its input is another's")
+	}
+	return maker, nil
 }
 
 type service struct {

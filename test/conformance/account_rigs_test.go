@@ -55,6 +55,37 @@ func TestDoctorsStepsSetTheAccountUp(t *testing.T) {
 	}
 }
 
+func TestTheSudoRuleGivesNoMoreThanTheAccount(t *testing.T) {
+	t.Parallel()
+	rig.Needs(t, boundary.OtherUser)
+	m := rig.New(t)
+	m.UseSudo()
+	m.Root("useradd --system --user-group --home-dir /var/lib/database database").OK()
+	m.Inside("true", "--user", "database").Exits(125).Says("database has a home", "all of its rights")
+
+	// No rule is offered, or used, for a program that another could replace.
+	m.Policy(`{"process": {"user": "agent"}}`)
+	m.Root("chown " + rig.User + " /usr/local").OK()
+	m.Inside("true").Exits(125).Says("others than root can change /usr/local,").Lacks("NOPASSWD")
+	m.Root("chown root /usr/local").OK()
+	m.Root(rig.RootSteps(m.Paddock("doctor").Exits(1).Lacks("has a home").Stdout)).OK()
+	m.Root("chmod o+w /usr/local/libexec").OK()
+	m.Inside("true").Exits(125).Says("others than root can change /usr/local/libexec,")
+	m.Root("chmod o-w /usr/local/libexec").OK()
+
+	// The helper is given a channel that has ended, so at most it starts and stops.
+	m.Script("~/ask", "#!/usr/bin/env python3\nimport socket, subprocess, sys\nours, theirs = socket.socketpair()\nours.close()\n"+
+		"sys.exit(subprocess.call(['sudo', '-n', *sys.argv[1:], '/usr/local/libexec/paddock-account', 'agent'], stdin=theirs))\n")
+	m.Root("sed -i 's/env_reset/setenv/' /etc/sudoers").OK()
+	m.Outside("~/ask").OK()
+	m.Outside("~/ask SUDO_UID=0").Fails().Says("not allowed to set")
+	m.Root("sed -i 's/setenv/!env_reset/' /etc/sudoers").OK()
+	for _, variable := range []string{"SUDO_UID=0", "SUDO_UID=", "SUDO_GID=0"} {
+		m.Outside("~/ask " + variable).Exits(125).Says("answers only whoever ran sudo")
+	}
+	m.Inside("id -un").OK().Is("agent")
+}
+
 func TestTheAccountHasNoneOfTheUsersRights(t *testing.T) {
 	t.Parallel()
 	m := accountMachine(t)
