@@ -30,7 +30,7 @@ func (d *decoder) extend(n Node) error {
 }
 
 func (d *decoder) boundary(n Node) error {
-	const remedy = `use "` + DefaultBoundary + `", which is the default`
+	const remedy = `use "` + DefaultBoundary + `", which is the default, or another such as "container", "gvisor" or "vm"`
 	switch n.Text {
 	case "native", "landlock", "seatbelt", "container", "gvisor", "vm", "remote":
 		d.Rules.Boundary = at(d, n, n.Text)
@@ -41,7 +41,8 @@ func (d *decoder) boundary(n Node) error {
 
 func (d *decoder) image(n Node) error {
 	// The name becomes an argument of the engine, which must not take it for a flag.
-	if strings.HasPrefix(n.Text, "-") || strings.ContainsFunc(n.Text, func(r rune) bool { return r <= ' ' || r == 0x7f }) {
+	mayBePath := strings.Contains(n.Text, "/")
+	if strings.HasPrefix(n.Text, "-") || strings.ContainsFunc(n.Text, func(r rune) bool { return r < ' ' || r == 0x7f || r == ' ' && !mayBePath }) {
 		return fault.New(fmt.Sprintf("%.80q is not the name of an image", n.Text), `write one such as "debian:12"`)
 	}
 	d.Rules.Image = at(d, n, n.Text)

@@ -113,7 +113,7 @@ func TestGVisorUsesAnImage(t *testing.T) {
 			return m.Exec(slices.Concat([]string{rig.Binary(), "run", "--boundary", "gvisor", "--image", image}, flags, []string{"--", "bash", "-c", line})...)
 		}
 		run(image, "true").Exits(125).Says(engine + " pull " + image)
-		run("./absent.tar", "true").Exits(125).Says("does not exist", "docker save")
+		run("./an absent.tar", "true").Exits(125).Says("does not exist", "docker save")
 		build := func(release string) {
 			m.In(m.Elsewhere).Outside(`mkdir -p etc opt/bin && echo ` + release + ` > etc/release && cp /bin/bash /bin/cat opt/bin &&
 				cp --parents $(ldd /bin/bash | grep -o '[[:space:]]/[^ ]*') . &&

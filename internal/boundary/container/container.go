@@ -21,6 +21,7 @@ import (
 	"paddock/internal/boundary"
 	"paddock/internal/fault"
 	"paddock/internal/guest/confine"
+	"paddock/internal/image"
 	"paddock/internal/link"
 	"paddock/internal/plan"
 	"paddock/internal/wire"
@@ -48,7 +49,14 @@ func Kind() boundary.Kind {
 
 type wall struct{ boundary.Request }
 
-func newBoundary(r boundary.Request) (boundary.Boundary, error) { return wall{r}, nil }
+func newBoundary(r boundary.Request) (boundary.Boundary, error) {
+	if r.Policy.Image.Value != "" {
+		if err := image.Check(r.Policy); err != nil {
+			return nil, err
+		}
+	}
+	return wall{r}, nil
+}
 
 func (w wall) Features() plan.Features {
 	abi := confine.LandlockABI()
