@@ -99,6 +99,14 @@ paddock.kill()
 	m.Exec(landlockArgs("exec python3 tries.py")...).OK().Is("shell")
 }
 
+func TestLandlockKeepsSharedMemoryApart(t *testing.T) {
+	m := landlockMachine(t)
+	host := strings.TrimPrefix(m.Outside("ipcmk --shmem 4096 --mode 0600").OK().Out(), "Shared memory id: ")
+	const own = "own=$(ipcmk --shmem 4096 | tr -dc 0-9); ipcrm --shmem-id $own && echo removed; "
+	m.Exec(landlockArgs(own + "ipcrm --shmem-id " + host)...).Fails().Is("removed")
+	m.Outside("ipcrm --shmem-id " + host).OK()
+}
+
 func TestLandlockIsNotRaced(t *testing.T) {
 	m := landlockMachine(t)
 	m.Write(".env", "hunter2")

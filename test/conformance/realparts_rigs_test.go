@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"paddock/internal/boundary"
 	"paddock/test/rig"
 )
 
@@ -118,6 +119,9 @@ func TestS33ChromiumTakesAScreenshot(t *testing.T) {
 		"with its own sandbox":    {`{"process": {"allowNested": true}}`, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if tt.flags == "" {
+				rig.Needs(t, boundary.Nested)
+			}
 			m := rig.New(t)
 			m.Policy(tt.policy)
 			m.Write("index.html", `<body style="background: #00ff00">`)

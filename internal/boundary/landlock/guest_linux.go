@@ -39,6 +39,8 @@ type reply struct {
 	Error string `json:",omitempty"`
 	Errno int    `json:",omitempty"`
 	Ports []int  `json:",omitempty"`
+	// Six says that the one port asked for is at ::1 on the host.
+	Six bool `json:",omitempty"`
 }
 
 // news comes with a connection that was meant for To. Without one, To is a closed port that was tried.
@@ -48,6 +50,7 @@ type server struct {
 	space     string
 	processes processes
 	memory    trap.Memory
+	segments  segments
 	runner    *guest.Runner
 	files     *files.Broker
 	sockets   sockets.Broker
@@ -87,6 +90,7 @@ func Guest(args []string) error {
 		err = nil
 	}
 	s.runner.KillAll()
+	s.segments.remove()
 	return errors.Join(err, fsutil.RemoveTree(s.space))
 }
 
@@ -132,8 +136,9 @@ func (s *server) handle(r request, given []*os.File, answer *reply) (*os.File, e
 		answer.Ports = s.sockets.Listening()
 	case r.Op == wire.OpSocket:
 		for _, addr := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
-			if port, ok := s.sockets.Find(netip.AddrPortFrom(addr, uint16(r.Port))); ok {
-				answer.Ports = append(answer.Ports, port)
+			if host, ok := s.sockets.Find(netip.AddrPortFrom(addr, uint16(r.Port))); ok {
+				answer.Ports, answer.Six = []int{int(host.Port())}, host.Addr().Is6()
+				break
 			}
 		}
 	case r.Op == wire.OpCommand && len(given) == 1:
@@ -175,7 +180,7 @@ func (s *server) build(layout plan.Layout) error {
 			if err := enterCommandDomain(programs); err != nil {
 				return err
 			}
-			listener, err := trap.Install(slices.Concat(s.processes.rules(), s.files.Rules(), s.sockets.Rules()), s.memory)
+			listener, err := trap.Install(slices.Concat(s.processes.rules(), s.segments.rules(), s.files.Rules(), s.sockets.Rules()), s.memory)
 			if err == nil {
 				listener.Serve()
 			}

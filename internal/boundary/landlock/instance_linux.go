@@ -211,7 +211,11 @@ func (in *instance) Dial(port int) (net.Conn, error) {
 	if len(answer.Ports) == 0 {
 		return nil, os.NewSyscallError("connect", unix.ECONNREFUSED)
 	}
-	return net.DialTimeout("tcp4", netip.AddrPortFrom(sockets.Loopback(), uint16(answer.Ports[0])).String(), dialPatience)
+	addr := sockets.Loopback()
+	if answer.Six {
+		addr = netip.IPv6Loopback()
+	}
+	return net.DialTimeout("tcp", netip.AddrPortFrom(addr, uint16(answer.Ports[0])).String(), dialPatience)
 }
 
 // CatchPorts implements boundary.Far. Every port is caught.

@@ -53,8 +53,8 @@ func (p processes) rules() []trap.Rule {
 		p.aimedAt(unix.SYS_SETPRIORITY, 1), p.aimedAt(unix.SYS_IOPRIO_SET, 1),
 		p.aimedAt(unix.SYS_PRLIMIT64, 0), p.aimedAt(unix.SYS_SCHED_SETAFFINITY, 0), p.aimedAt(unix.SYS_SCHED_SETATTR, 0),
 		p.aimedAt(unix.SYS_SCHED_SETPARAM, 0), p.aimedAt(unix.SYS_SCHED_SETSCHEDULER, 0),
-		trap.Refuse(unix.ENOSYS, "System V objects and message queues are shared with all of the user's processes",
-			unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL, unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL,
+		trap.Refuse(unix.ENOSYS, "semaphores and message queues are shared with all of the user's processes",
+			unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL,
 			unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL, unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK),
 	)
 }

@@ -72,14 +72,17 @@ func (b *Broker) connectTCP(s *socket, raw []byte) error {
 		}
 		return err
 	}
-	port, ok := b.Find(to)
+	host, ok := b.Find(to)
 	if !ok {
 		if to.Addr() == netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
 			b.Knock(int(to.Port()))
 		}
 		return unix.ECONNREFUSED
 	}
-	return unix.Connect(s.fd, onHost(s.fd, s.family, port))
+	if host.Addr().Is6() {
+		return unix.Connect(s.fd, &unix.SockaddrInet6{Addr: host.Addr().As16(), Port: int(host.Port())})
+	}
+	return unix.Connect(s.fd, onHost(s.fd, s.family, int(host.Port())))
 }
 
 // gate is a listener that turns a socket inside into one end of a connection.

@@ -20,7 +20,7 @@ type port struct {
 	inside netip.AddrPort
 	// both marks an IPv6 socket that takes IPv4 too.
 	both bool
-	host int
+	host netip.AddrPort
 	// watch is an epoll set of just the socket, which sees it close and does not keep it open.
 	watch int
 }
@@ -59,13 +59,13 @@ func (t *ports) matching(match func(*port) bool) (found []*port) {
 	return found
 }
 
-// Find returns the port at Loopback that stands for an address inside.
-func (b *Broker) Find(to netip.AddrPort) (int, bool) {
+// Find returns the host's address that stands for an address inside.
+func (b *Broker) Find(to netip.AddrPort) (netip.AddrPort, bool) {
 	b.ports.mu.Lock()
 	defer b.ports.mu.Unlock()
 	found := b.ports.matching(func(p *port) bool { return p.takes(to) })
 	if len(found) == 0 {
-		return 0, false
+		return netip.AddrPort{}, false
 	}
 	return found[0].host, true
 }
@@ -102,11 +102,15 @@ func (b *Broker) bindTCP(s *socket, at netip.AddrPort) error {
 	}
 	// With this on, the port would not be chosen yet.
 	_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 0)
-	if err := unix.Bind(s.fd, onHost(s.fd, s.family, 0)); err != nil {
-		return err
+	// A server for IPv6 alone expects its clients to come from ::1, if the host has that.
+	six := !at.Addr().Is4() && (!p.both || at.Addr().IsLoopback())
+	if !six || unix.Bind(s.fd, &unix.SockaddrInet6{Addr: netip.IPv6Loopback().As16()}) != nil {
+		if err := unix.Bind(s.fd, onHost(s.fd, s.family, 0)); err != nil {
+			return err
+		}
 	}
-	if p.host = int(localAddress(s.fd).Port()); at.Port() == 0 {
-		p.inside = netip.AddrPortFrom(at.Addr(), uint16(p.host))
+	if at.Port() == 0 {
+		p.inside = netip.AddrPortFrom(at.Addr(), localAddress(s.fd).Port())
 	}
 	s.bound = p
 	s.setName(&s.local, format(s.family, p.inside))
@@ -129,7 +133,7 @@ func (b *Broker) listenTCP(s *socket, backlog int) (err error) {
 	if err := unix.Listen(s.fd, backlog); err != nil {
 		return err
 	}
-	p.host = int(localAddress(s.fd).Port())
+	p.host = localAddress(s.fd)
 	if p.watch, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return err
 	}
