@@ -82,7 +82,7 @@ func TestAGrantOfAHiddenFileOutlivesItsReplacement(t *testing.T) {
 	rig.Needs(t, boundary.LiveFolders, boundary.CoverAgain)
 	m := rig.New(t)
 	m.Write(".env", "first")
-	m.Write(".vscode/tasks.json", "{}")
+	m.Write(".envrc", "mine")
 	name := m.Paddock("start").OK().Out()
 	cat := func(file string) rig.Result { return m.Paddock("exec", name, "--", "cat", file) }
 	cat(".env").Fails()
@@ -99,9 +99,9 @@ func TestAGrantOfAHiddenFileOutlivesItsReplacement(t *testing.T) {
 	m.Paddock("revoke", "./.env.late").OK()
 	cat(".env.late").Fails().Lacks("third")
 
-	m.Paddock("why", "write", ".vscode/tasks.json", "--in", name).Exits(1)
-	m.Paddock("allow", "--write", "./.vscode").OK()
-	m.Paddock("why", "write", ".vscode/tasks.json", "--in", name).OK()
+	m.Paddock("why", "write", ".envrc", "--in", name).Exits(1)
+	m.Paddock("allow", "--write", "./.envrc").OK()
+	m.Paddock("why", "write", ".envrc", "--in", name).OK()
 	m.Paddock("stop", name).OK()
 }
 
