@@ -10,7 +10,8 @@ import (
 // denials are the user's denyWrite rules. A mount enforces them on what exists;
 // a match that a sandbox creates is moved aside like a new protected file.
 type denials struct {
-	rules []policy.PathRule
+	// folded has each of rules with its path folded.
+	rules, folded []policy.PathRule
 	// existing has the matches that were there at the start.
 	existing map[string]bool
 	// found has the others, each with its reason.
@@ -26,6 +27,10 @@ func (g *Guard) Deny(rules []policy.PathRule, existing []string) {
 	for _, rule := range rules {
 		g.denials.rules = append(g.denials.rules, underBothNames(rule)...)
 	}
+	for _, rule := range g.denials.rules {
+		rule.Path = Fold(rule.Path)
+		g.denials.folded = append(g.denials.folded, rule)
+	}
 	for _, path := range existing {
 		g.denials.existing[path] = true
 	}
@@ -39,6 +44,14 @@ func (d *denials) denied(path string) (why string, ok bool) {
 		}
 	}
 	return "", false
+}
+
+func (d *denials) deniedInAnySpelling(path string) (why string, ok bool) {
+	if why, ok = d.denied(path); ok || len(d.folded) == 0 {
+		return why, ok
+	}
+	why, ok = (&denials{rules: d.folded}).denied(Fold(path))
+	return why + ", and a volume may ignore case", ok
 }
 
 // see takes a name from a listing or an event, and reports whether it is a new match.

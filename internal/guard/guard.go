@@ -52,6 +52,8 @@ type Guard struct {
 	points map[string]*mountPoint
 	// sites is the last survey.
 	sites map[string]site
+	// spellings has its paths by their folded form, once a stage is being judged.
+	spellings map[string][]string
 	// held has the sites whose content is the user's.
 	held map[string]*held
 	// expected has every site that a trusted file has named so far.

@@ -59,7 +59,7 @@ var hookNames = []string{
 // name is a protected path, relative to any folder.
 type name struct{ path, why string }
 
-// names finds the protected paths by their first part.
+// names finds the protected paths by their first part, folded.
 type names map[string][]name
 
 func newNames(agentFiles []string) names {
@@ -68,7 +68,7 @@ func newNames(agentFiles []string) names {
 		for _, path := range paths {
 			path = strings.TrimSuffix(path, "/")
 			first, _, _ := strings.Cut(path, "/")
-			n[first] = append(n[first], name{path, why})
+			n[Fold(first)] = append(n[Fold(first)], name{path, why})
 		}
 	}
 	add(whyEditor, editorFiles...)
@@ -78,17 +78,19 @@ func newNames(agentFiles []string) names {
 	return n
 }
 
-// starting returns the protected paths whose first part is entry.
+// starting returns the protected paths whose first part is entry, in any spelling.
+// They keep their own, so the volume decides whether entry is what they name.
 func (n names) starting(entry string) []name {
-	if strings.HasSuffix(entry, workspaceSuffix) {
+	folded := Fold(entry)
+	if strings.HasSuffix(folded, workspaceSuffix) {
 		return []name{{entry, whyEditor}}
 	}
-	return n[entry]
+	return n[folded]
 }
 
 // marks reports whether a folder that holds entry needs a closer look.
 func (n names) marks(entry string) bool {
-	return entry == dotGit || entry == head || n.starting(entry) != nil
+	return gitSpelling(entry) == dotGit || gitSpelling(entry) == head || n.starting(entry) != nil
 }
 
 // fingerprint changes when the names do, which outdates a stored index.
@@ -98,19 +100,24 @@ func (n names) fingerprint() string {
 		firsts = append(firsts, first)
 	}
 	slices.Sort(firsts)
-	return fsutil.Key(strings.Join(firsts, "/"))
+	return fsutil.Key("folded/" + strings.Join(firsts, "/"))
 }
 
 // covering returns the protected name that rel is, or lies in.
 func (n names) covering(rel string) (name, bool) {
+	return n.coveringAs(rel, func(path string) string { return path })
+}
+
+// coveringAs compares paths as spell writes them. The name is spelled as in rel.
+func (n names) coveringAs(rel string, spell func(string) string) (name, bool) {
 	parts := strings.Split(rel, "/")
 	for i, part := range parts {
 		if slices.Contains(packageFolders, part) {
 			break
 		}
 		for _, each := range n.starting(part) {
-			if fsutil.Within(strings.Join(parts[i:], "/"), each.path) {
-				return name{filepath.Join(strings.Join(parts[:i], "/"), each.path), each.why}, true
+			if fsutil.Within(spell(strings.Join(parts[i:], "/")), spell(each.path)) {
+				return name{filepath.Join(parts[:i+1+strings.Count(each.path, "/")]...), each.why}, true
 			}
 		}
 	}

@@ -12,11 +12,13 @@ import (
 // Outcome is the tree that applying staged changes would give.
 type Outcome interface {
 	// Find returns the type of what would be at path, and where its content is now.
+	// If nothing has that very name, it takes a change with another spelling of it.
 	Find(path string) (kind fs.FileMode, source string, ok bool)
 }
 
 // Withholds says why a staged change must not be applied unless the user names
-// it, and returns the protected path that it is or lies in.
+// it, and returns the protected path that it is or lies in. Any spelling counts,
+// since the project's volume may ignore case where the stage's did not.
 func (g *Guard) Withholds(path string, outcome Outcome) (protected, why string, ok bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -26,16 +28,17 @@ func (g *Guard) Withholds(path string, outcome Outcome) (protected, why string, 
 	}
 	kind, source, exists := outcome.Find(path)
 	for at := path; at != t.root; at = filepath.Dir(at) {
-		s, known := g.sites[at]
-		// Making an empty hooks folder, or a harmless file that is missing, is judged below.
-		if known && s.kind.covered() && (s.state.exists() && (g.held[at] != nil || exists) || s.kind == kindPlain || s.named) {
-			protected, why = at, s.why
+		for _, s := range g.sitesLike(at) {
+			// Making an empty hooks folder, or a harmless file that is missing, is judged below.
+			if s.kind.covered() && (s.state.exists() && (g.held[s.path] != nil || exists) || s.kind == kindPlain || s.named) {
+				protected, why = at, s.why
+			}
 		}
-		if reason, denied := g.denials.denied(at); denied {
+		if reason, denied := g.denials.deniedInAnySpelling(at); denied {
 			protected, why = at, reason
 		}
 	}
-	if found, named := g.names.covering(t.rel(path)); named {
+	if found, named := g.names.coveringAs(t.rel(path), Fold); named {
 		protected, why = t.abs(found.path), found.why
 	}
 	if why != "" || !exists {
@@ -55,7 +58,7 @@ func (g *Guard) Withholds(path string, outcome Outcome) (protected, why string, 
 // redirects judges a link or a .git file, which can lead the host anywhere.
 func (g *Guard) redirects(t *tree, path string, kind fs.FileMode, source string, outcome Outcome) (why string) {
 	base := filepath.Base(path)
-	if base == dotGit && !kind.IsDir() {
+	if isDotGit(path) && !kind.IsDir() {
 		if target, ok := pointsAt(source, look(source)); ok {
 			if rel, near := strings.CutPrefix(target, filepath.Dir(source)+"/"); near {
 				target = from(filepath.Dir(path), rel)
@@ -72,9 +75,10 @@ func (g *Guard) redirects(t *tree, path string, kind fs.FileMode, source string,
 	if starting := g.names.starting(base); starting != nil && !inPackages(t.rel(path)) {
 		return starting[0].why
 	}
-	for _, s := range g.sites {
-		if fsutil.Within(s.path, path) {
-			return s.why
+	link := Fold(path)
+	for folded, paths := range g.spellings {
+		if fsutil.Within(folded, link) {
+			return g.sites[paths[0]].why
 		}
 	}
 	return ""
@@ -106,24 +110,27 @@ func (g *Guard) inRepository(dir, path string, kind fs.FileMode, source string, 
 		_, _, ok := outcome.Find(filepath.Join(dir, name))
 		return ok
 	}
-	if hooks := g.userHooks; hooks != "" && has(dotGit) && fsutil.Within(path, filepath.Join(dir, hooks)) {
-		return filepath.Join(dir, hooks), whyHooks
+	if hooks := g.userHooks; hooks != "" && has(dotGit) && fsutil.Within(Fold(path), Fold(filepath.Join(dir, hooks))) {
+		depth := strings.Count(filepath.Join(dir, hooks), "/")
+		return strings.Join(strings.Split(path, "/")[:depth+1], "/"), whyHooks
 	}
-	if filepath.Base(dir) != dotGit && (!has(head) || !has("commondir") && (!has("objects") || !has("refs"))) {
+	if !isDotGit(dir) && (!has(head) || !has("commondir") && (!has("objects") || !has("refs"))) {
 		return "", ""
 	}
 	rel := strings.TrimPrefix(path, dir+"/")
 	first, _, _ := strings.Cut(rel, "/")
+	top := filepath.Join(dir, first)
+	rel, first = Fold(rel), Fold(first)
 	part, known := gitParts[rel]
 	switch {
 	case kind == fs.ModeSymlink:
 		return path, whyPointer
-	case (first == head || first == "objects" || first == "refs") && !inGitDir(dir) && !gitrepo.IsGitDir(dir) &&
+	case (first == "head" || first == "objects" || first == "refs") && !inGitDir(dir) && !gitrepo.IsGitDir(dir) &&
 		(look(dir+"/config").exists() || look(dir+"/config.worktree").exists() || look(dir+"/hooks").exists() || look(dir+"/commondir").exists()):
-		return filepath.Join(dir, first), whyBare
+		return top, whyBare
 	case kind.IsDir():
 	case first == "hooks" && !strings.HasSuffix(rel, ".sample"):
-		return filepath.Join(dir, first), whyHooks
+		return top, whyHooks
 	case rel == "index" || strings.HasPrefix(rel, "sharedindex."):
 		_, config, _ := outcome.Find(filepath.Join(dir, "config"))
 		if hashSize := gitrepo.HashSize(filepath.Dir(config)); !soundIndex(source, hashSize) && !soundIndex(source, gitrepo.HashSize(gitrepo.Common(dir))) {

@@ -99,7 +99,7 @@ func (g *Guard) survey() map[string]site {
 	}
 	for _, t := range g.trees {
 		for _, f := range t.inOrder() {
-			if len(f.marks) > 0 || strings.HasSuffix(f.rel, dotGit) {
+			if len(f.marks) > 0 || strings.HasSuffix(f.rel, dotGit) || isDotGit(f.rel) {
 				s.folder(t, f.rel, f.marks)
 			}
 		}
@@ -110,7 +110,7 @@ func (g *Guard) survey() map[string]site {
 func (s *survey) folder(t *tree, rel string, marks []string) {
 	dir := t.abs(rel)
 	// `git init` keeps whatever it finds in a .git, so even a broken one counts.
-	if filepath.Base(dir) == dotGit {
+	if isDotGit(dir) {
 		s.gitDir(dir, filepath.Dir(dir))
 	} else if slices.Contains(marks, head) && gitrepo.IsGitDir(dir) {
 		s.gitDir(dir, "")

@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"bytes"
 	"errors"
 	"maps"
 	"os"
@@ -196,7 +195,7 @@ func (t *tree) scan(rel string) (fresh []string, err error) {
 			links = append(links, entry)
 		}
 		if t.names.marks(entry) {
-			f.marks = append(f.marks, entry)
+			f.marks = append(f.marks, gitSpelling(entry))
 		}
 		if t.found != nil {
 			t.found(dir+"/"+entry, kind == unix.DT_DIR)
@@ -258,8 +257,7 @@ func (t *tree) entries(fd int, visit func(entry string, kind byte)) error {
 		t.buffer = make([]byte, 16<<10)
 	}
 	return kernel.ReadDir(fd, t.buffer, func(entry []byte, kind uint8, _ uint64) bool {
-		if kind != unix.DT_REG || t.found != nil || t.names[string(entry)] != nil || string(entry) == dotGit ||
-			string(entry) == head || bytes.HasSuffix(entry, []byte(workspaceSuffix)) {
+		if kind != unix.DT_REG || t.found != nil || t.names.mayMark(entry) {
 			visit(string(entry), kind)
 		}
 		return true

@@ -129,6 +129,8 @@ type outcome struct {
 	stage   *Stage
 	changes map[string]*Change
 	host    map[string]Entry
+	// folded has the changes that leave something, by guard.Fold of their paths.
+	folded map[string]*Change
 }
 
 func (o outcome) Find(path string) (fs.FileMode, string, bool) {
@@ -139,6 +141,11 @@ func (o outcome) Find(path string) (fs.FileMode, string, bool) {
 	} else if !known {
 		entry, _ = look(path)
 		o.host[path] = entry
+	}
+	if o.changes[path] == nil {
+		if c := o.folded[guard.Fold(path)]; c != nil && (!entry.exists() || c.New.isLink()) {
+			entry, source = c.New, o.stage.upper(string(c.Path))
+		}
 	}
 	switch entry.kind() {
 	case unix.S_IFDIR:
@@ -165,10 +172,13 @@ func (s *Stage) judge() error {
 		}
 	}
 	g.Deny(guard.LoadRules(s.Denials), nil)
-	o := outcome{s, map[string]*Change{}, map[string]Entry{}}
+	o := outcome{s, map[string]*Change{}, map[string]Entry{}, map[string]*Change{}}
 	for _, c := range s.Changes {
 		if c.pending() {
 			o.changes[string(c.Path)] = c
+			if c.New.exists() {
+				o.folded[guard.Fold(string(c.Path))] = c
+			}
 		}
 	}
 	for path, c := range o.changes {
