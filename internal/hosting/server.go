@@ -1,15 +1,9 @@
 package hosting
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"net/url"
 	"slices"
 	"strings"
-	"syscall"
-
-	"paddock/internal/gitrepo"
 )
 
 // Site returns the one name for all the hosts of a git server: its web, API and SSH
@@ -74,49 +68,4 @@ func parseAddress(unsafeAddress string) (*url.URL, bool) {
 	}
 	u, err := url.Parse(unsafeAddress)
 	return u, err == nil
-}
-
-// Tip asks a remote of the user's where its default branch stands, with the user's
-// git and logins but no prompt. Knowing the branch spares the server a list of all
-// its refs. The id is "" for an empty repository.
-func (m Machine) Tip(ctx context.Context, r *Record, address, known string) (branch, id string, err error) {
-	// The user's insteadOf may lead to a server whose visitors nobody has counted.
-	actual, err := m.listRemote(ctx, "--get-url", "--", address)
-	site, repository := r.Locate(address)
-	if itsSite, its := r.Locate(strings.TrimSpace(actual)); err != nil || itsSite != site || its != repository {
-		return "", "", cmp.Or(err, errors.New("git's settings rewrite its address"))
-	}
-	if known != "" {
-		listed, err := m.listRemote(ctx, "--heads", "--", address, known)
-		if id := idOf(listed, known); id != "" || err != nil {
-			return known, id, err
-		}
-	}
-	listed, err := m.listRemote(ctx, "--symref", "--", address, "HEAD")
-	if name, of, _ := strings.Cut(field(listed, "ref: "), "\t"); of == "HEAD" {
-		branch = name
-	}
-	return branch, idOf(listed, "HEAD"), err
-}
-
-func idOf(listed, ref string) string {
-	for line := range strings.Lines(listed) {
-		if id, name, _ := strings.Cut(strings.TrimSpace(line), "\t"); name == ref && gitrepo.ParseID(id) != "" {
-			return id
-		}
-	}
-	return ""
-}
-
-func (m Machine) listRemote(ctx context.Context, args ...string) (string, error) {
-	cmd := m.Command(ctx, "git", append([]string{"ls-remote"}, args...)...)
-	// No repository's settings count, no window opens, and no hardware key wants a touch.
-	cmd.Env = append(cmd.Env, "GIT_DIR=/dev/null", "GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "GCM_INTERACTIVE=never",
-		"GIT_SSH_COMMAND="+cmp.Or(m.Env.Get("GIT_SSH_COMMAND"), "ssh")+" -o BatchMode=yes -o 'PubkeyAcceptedAlgorithms=-*sk-*'")
-	if cmd.Err == nil {
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	}
-	listed, err := cmd.Output()
-	return string(listed), err
 }

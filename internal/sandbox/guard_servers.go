@@ -32,8 +32,10 @@ type serversPart struct {
 	mu sync.Mutex
 	// visits are by scope: a site, or a repository on it.
 	visits map[string]*os.File
+	// looks are by site, so that a slow one holds up no connection to another.
+	looks map[string]func()
 	// answered has the addresses that were looked at before a visit.
-	answered map[string]bool
+	answered []string
 }
 
 // readRemotes must come before the sandbox first saves git's configuration.
@@ -58,16 +60,17 @@ func (s *Sandbox) noteVisit(event gateway.Event) {
 		return
 	}
 	servers.mu.Lock()
-	defer servers.mu.Unlock()
 	if servers.visits == nil {
-		servers.visits, servers.answered = map[string]*os.File{}, map[string]bool{}
+		servers.visits, servers.looks = map[string]*os.File{}, map[string]func(){}
 	}
-	for _, address := range servers.own {
-		_, asked := servers.answered[address]
-		if its, _ := record.Locate(address); its == site && !asked && s.stage.copies != nil && !plan.HasPassword(address) {
-			servers.answered[address] = s.lookAt(s.ctx, address) == nil
-		}
+	if servers.looks[site] == nil {
+		servers.looks[site] = sync.OnceFunc(func() { s.lookBefore(site) })
 	}
+	look := servers.looks[site]
+	servers.mu.Unlock()
+	look()
+	servers.mu.Lock()
+	defer servers.mu.Unlock()
 	for _, scope := range scopes {
 		if servers.visits[scope] != nil {
 			continue
@@ -105,6 +108,34 @@ func (s *Sandbox) scopesAt(event gateway.Event) (scopes []string) {
 	return scopes
 }
 
+// lookBefore asks the user's remotes on a site, where there are copies to carry out.
+func (s *Sandbox) lookBefore(site string) {
+	servers := &s.guard.servers
+	answered := s.lookAtAll(s.ctx, slices.DeleteFunc(slices.Clone(servers.own), func(address string) bool {
+		its, _ := s.hosting.record.Locate(address)
+		return its != site || s.stage.copies == nil || plan.HasPassword(address)
+	}))
+	servers.mu.Lock()
+	defer servers.mu.Unlock()
+	servers.answered = append(servers.answered, answered...)
+}
+
+// lookAtAll asks all at once, so that many remotes take no longer than the slowest.
+func (s *Sandbox) lookAtAll(ctx context.Context, addresses []string) (answered []string) {
+	var asking sync.WaitGroup
+	ok := make([]bool, len(addresses))
+	for i, address := range addresses {
+		asking.Go(func() { ok[i] = s.lookAt(ctx, address) == nil })
+	}
+	asking.Wait()
+	for i, address := range addresses {
+		if ok[i] {
+			answered = append(answered, address)
+		}
+	}
+	return answered
+}
+
 func (s *Sandbox) lookAt(ctx context.Context, address string) error {
 	ctx, cancel := context.WithTimeout(ctx, lookPatience)
 	defer cancel()
@@ -126,10 +157,6 @@ func (s *Sandbox) leaveServers() error {
 		}
 		_ = visit.Close()
 	}
-	for address, answered := range servers.answered {
-		if answered {
-			_ = s.lookAt(context.WithoutCancel(s.ctx), address)
-		}
-	}
+	s.lookAtAll(context.WithoutCancel(s.ctx), servers.answered)
 	return nil
 }

@@ -109,3 +109,39 @@ func TestAPullThatMeetsASingleFileNamesTheFlag(t *testing.T) {
 	m.Outside("cat .mcp.json " + editorSettings + clean).OK().Is("second\nsecond")
 	m.Inside("git pull -q").OK().Lacks("--allow-write")
 }
+
+func TestAskingAServerRunsNothingThatASandboxWrote(t *testing.T) {
+	t.Parallel()
+	needsNative(t)
+	m, _ := cloneOf(t, "github.com")
+	unconnected := m.World.TCP("github.com:22", rig.Greet("no\n"))
+	m.Outside("git remote add fork git@github.com:acme/fork.git" + nextTick).OK()
+	user := m.With("GIT_SSH_COMMAND=ssh -F "+m.Path("ssh_config"), "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=include.path", "GIT_CONFIG_VALUE_0="+m.Path("more"))
+	user.Inside(`echo 'Match exec "touch `+m.Elsewhere+`/ssh"' > ssh_config
+		printf '[credential]\nhelper =\nhelper = "!touch `+m.Elsewhere+`/git #"\n' > more
+		curl -sS https://github.com/`, "--allow-host", "github.com").OK()
+	m.WantAbsent(m.Elsewhere + "/ssh")
+	m.WantAbsent(m.Elsewhere + "/git")
+	if unconnected.Connections() != 0 {
+		t.Error("the host used SSH on a remote that is not connected")
+	}
+	user.Outside("git ls-remote fork; git ls-remote origin; test -e " + m.Elsewhere + "/ssh -a -e " + m.Elsewhere + "/git").OK()
+}
+
+func TestAServerVouchesOverSSHWithTheRecordedSettings(t *testing.T) {
+	t.Parallel()
+	needsNative(t)
+	m := rig.New(t)
+	forge.Agent(m, "work")
+	m.Write("~/.ssh/known_hosts", forge.SSH(t, m, "git.test", 2222, m.Read("~/.ssh/work.pub")))
+	m.Write("~/.ssh/config", "Include "+m.Path("ssh_config")+"\nHost work\n HostName git.test\n Port 2222\n IdentityFile ~/.ssh/work\n IdentitiesOnly yes\n")
+	m.Repo("~/mate")
+	m.Outside(`cd ~/mate && git push -q work:acme/app.git main && git clone -q work:acme/app.git ` + m.Project + ` &&
+		mkdir .vscode && echo first > ` + editorSettings + ` && git add . && git commit -qm x && git push -q work:acme/app.git main` + nextTick).OK()
+	m.Paddock("connect", "gitea", "--host", "git.test").OK()
+	ran := m.Elsewhere + "/ran"
+	m.Inside(`echo 'Match exec "touch ` + ran + `"' > ssh_config && chmod 600 ssh_config && git pull -q`).OK().Says("took what was pulled")
+	m.WantFile(editorSettings, "first\n")
+	m.WantAbsent(ran)
+	m.Outside("git ls-remote -q && test -e " + ran).OK()
+}
