@@ -46,6 +46,9 @@ func (p processes) rules() []trap.Rule {
 		{Call: unix.SYS_RT_SIGACTION, When: []trap.Test{trap.Is(0, uint32(unix.SIGCHLD))}, Serve: restartAfterChild},
 		// The broker could not read the paths that such a process names.
 		{Call: unix.SYS_PRCTL, When: []trap.Test{trap.Is(0, unix.PR_SET_DUMPABLE)}, Verdict: trap.Pretend},
+		// The kernel refuses a second listener only while the broker lives. After that a
+		// command's own would come first, and could let every call continue.
+		trap.RefuseWhen(unix.EBUSY, unix.SYS_SECCOMP, trap.Has(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)),
 		trap.RefuseWhen(unix.EPERM, unix.SYS_SETPRIORITY, trap.Is(0, unix.PRIO_USER)),
 		trap.RefuseWhen(unix.EPERM, unix.SYS_IOPRIO_SET, trap.Is(0, ioUser)),
 	},
