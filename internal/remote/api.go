@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -160,9 +161,12 @@ func (s *server) create(ctx context.Context, request object) (*box, error) {
 		err = errors.New("the answer names no sandbox")
 	}
 	remedy := "check " + ServerVar + ", and that paddockd runs there"
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case err == nil:
 		return b, nil
+	case untrusted:
+		remedy = "use a name that the server's certificate has, and have this machine trust its issuer: on Linux, SSL_CERT_FILE may name it"
 	case refused(err, "401"):
 		return nil, fault.New("the server does not take the key in "+KeyVar, "ask its operator for one from `paddockd key add`")
 	case refused(err, "404"):

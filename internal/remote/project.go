@@ -2,7 +2,6 @@ package remote
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -16,7 +15,6 @@ import (
 	"paddock/internal/gitrepo"
 	"paddock/internal/probe"
 	"paddock/internal/remote/parcel"
-	"paddock/internal/userenv"
 )
 
 // item is a path that is to be sent.
@@ -31,8 +29,6 @@ type item struct {
 type listing struct {
 	*Job
 	root *os.Root
-	// userIgnores is the user's own list of ignored files.
-	userIgnores []byte
 	// kept are sent though they are ignored: what git tracks, what a rule names, and their folders.
 	kept map[string]bool
 
@@ -41,27 +37,13 @@ type listing struct {
 	hidden []string
 }
 
-// userGit reads the user's own settings for git.
-func userGit(env userenv.Env) (config gitrepo.Config) {
-	for _, file := range []string{env.XDG("XDG_CONFIG_HOME", ".config") + "/git/config", env.Home + "/.gitconfig"} {
-		more, _ := gitrepo.ReadConfig(file) // most users have only one
-		config = append(config, more...)
-	}
-	return config
-}
-
 func (j *Job) list(root *os.Root) (*listing, error) {
 	l := &listing{Job: j, root: root, kept: map[string]bool{}}
-	file := cmp.Or(userGit(j.Env).Get("core.excludesfile"), j.Env.XDG("XDG_CONFIG_HOME", ".config")+"/git/ignore")
-	if rest, ok := strings.CutPrefix(file, "~/"); ok {
-		file = filepath.Join(j.Env.Home, rest)
-	}
-	l.userIgnores, _ = gitrepo.ReadFile(file, gitrepo.MaxConfig)
 	l.keep(j.relative(j.Env.Dir))
 	for _, rule := range slices.Concat(j.Policy.Filesystem.AllowRead, j.Policy.Filesystem.AllowWrite) {
 		l.keep(j.relative(rule.Base()))
 	}
-	return l, l.walk("", ignores{}.with("", l.userIgnores), false)
+	return l, l.walk("", ignores{}.with("", settingsAt(j.Env, j.Project).excludes()), false)
 }
 
 // relative returns a path from the top of the project, or "." if it is not below that.
@@ -133,7 +115,7 @@ func (l *listing) enterRepository(dir string, outer ignores) ignores {
 	// A new repository has no index.
 	_ = gitrepo.WalkIndex(index, gitrepo.HashSize(repo.CommonDir), func(e gitrepo.IndexEntry) { l.keep(dir + string(e.UnsafePath)) })
 	exclude, _ := gitrepo.ReadFile(repo.CommonDir+"/info/exclude", gitrepo.MaxConfig)
-	return ignores{}.with(dir, l.userIgnores).with(dir, exclude)
+	return ignores{}.with(dir, settingsAt(l.Env, filepath.Join(l.Project, dir)).excludes()).with(dir, exclude)
 }
 
 // holdsGit reports whether a .git leads to a folder that is sent too.

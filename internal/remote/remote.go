@@ -209,7 +209,7 @@ func (j *Job) request() object {
 
 // environment adds the user's name for git, unless the repository has its own.
 func (j *Job) environment() map[string]string {
-	vars, user := map[string]string{}, userGit(j.Env)
+	vars, user := map[string]string{}, settingsAt(j.Env, j.Project)
 	own, _ := gitrepo.ReadConfig(j.Project + "/.git/config")
 	for key, suffix := range map[string]string{"user.name": "NAME", "user.email": "EMAIL"} {
 		if value := user.Get(key); value != "" && own.Get(key) == "" {

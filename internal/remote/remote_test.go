@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,6 +28,25 @@ func TestTheFirstRecordFormatOpens(t *testing.T) {
 }
 
 func TestWhatIsIgnoredIsWhatGitIgnores(t *testing.T) {
+	const names = "[core]\nexcludesFile = ~/list\n[user]\nemail = work@example.org\n"
+	when := func(condition string) map[string]string {
+		return map[string]string{"../.gitconfig": "[user]\nemail = own@example.org\n[includeIf \"" + condition + "\"]\npath = more\n", "../more": names}
+	}
+	for name, settings := range map[string]map[string]string{
+		"no settings":        nil,
+		"the user's":         {"../.gitconfig": names},
+		"the repository's":   {".git/config": "[core]\nexcludesFile = ../list\n"},
+		"an include":         {"../.gitconfig": "[include]\npath = ~/more\n", "../more": names},
+		"a folder in home":   when("gitdir:~/project/"),
+		"a folder beside it": when("gitdir:./project/"),
+		"a folder anywhere":  when("gitdir/i:PROJECT/"),
+		"another folder":     when("gitdir:~/other/"),
+	} {
+		t.Run(name, func(t *testing.T) { compareWithGit(t, settings) })
+	}
+}
+
+func compareWithGit(t *testing.T, settings map[string]string) {
 	home, _ := filepath.EvalSymlinks(t.TempDir())
 	project := home + "/project"
 	files := map[string]string{
@@ -37,6 +57,8 @@ func TestWhatIsIgnoredIsWhatGitIgnores(t *testing.T) {
 		a/z a/b/c/z x {x,y} #hash space 1.tmp a.tmp a.o b.o crlf sub/c.log sub/only sub/in/only f.swp mine tracked.log build/tracked`) {
 		files[name] = ""
 	}
+	files["../list"] = "a.tmp\n"
+	maps.Copy(files, settings)
 	for name, content := range files {
 		file := filepath.Join(project, name)
 		if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil || os.WriteFile(file, []byte(content), 0o644) != nil {
@@ -69,5 +91,11 @@ func TestWhatIsIgnoredIsWhatGitIgnores(t *testing.T) {
 	slices.Sort(got)
 	if slices.Sort(wanted); !slices.Equal(got, wanted) {
 		t.Errorf("sent %q,\ngit has %q", got, wanted)
+	}
+	ask := exec.Command("git", "config", "--default=", "user.email")
+	ask.Dir, ask.Env = git.Dir, git.Env
+	address, err := ask.Output()
+	if got := job.environment()["GIT_AUTHOR_EMAIL"]; err != nil || got+"\n" != string(address) {
+		t.Errorf("the address is %q, git has %q, %v", got, address, err)
 	}
 }

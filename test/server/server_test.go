@@ -125,6 +125,7 @@ func TestKeysAndStart(t *testing.T) {
 	post := func(key string) served.Answer { return s.Do("POST", "/sandboxes", nil, "X-API-Key", key) }
 	want(t, post(first), 201, "sandboxID")
 	m.Exec(paddockd, "serve", "--listen", "127.0.0.1:0").Exits(125).Says("another folder")
+	clientOf(m, strings.Replace(s.URL, "127.0.0.1", "localhost", 1)).Exec(remotely("true")...).Exits(125).Says("trust its issuer")
 
 	blue := m.Exec(paddockd, "key", "add", "blue", "--max-running", "1").OK().Out()
 	want(t, s.Do("GET", "/v2/sandboxes", nil, "X-API-Key", blue), 200, "[]")
