@@ -2,6 +2,7 @@ package landlock
 
 import (
 	"os"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -25,7 +26,10 @@ func isOwnSegment(id int) bool {
 
 func (s *segments) rules() []trap.Rule {
 	onlyOwn := func(c *trap.Call) trap.Reply {
-		if !isOwnSegment(c.Int(0)) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		// A segment of the host's may come from an earlier process with the guest's id.
+		if !slices.Contains(s.all, c.Int(0)) || !isOwnSegment(c.Int(0)) {
 			return trap.Done(unix.EINVAL)
 		}
 		return trap.Continue() // the id is in a register
