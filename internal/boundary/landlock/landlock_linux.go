@@ -30,6 +30,7 @@ func Kind() boundary.Kind {
 			{Ability: boundary.Unseen, Weakens: true,
 				Effect: "the names, sizes and times of files that are not shown can be learned, as can the host's process ids and connections"},
 			{Ability: boundary.PrivatePorts, Weakens: true, Effect: "other programs on this machine can find and reach a server inside"},
+			{Ability: boundary.CertainEnd, Weakens: true, Effect: "a hostile command can outlive a paddock that is killed, though it can then open no file or connection"},
 			{Ability: boundary.Namespaces, Effect: "a broker stands in for them: calls on paths are slower, and there is no UDP but DNS and no System V semaphores or queues"},
 			{Ability: boundary.Image, Effect: "it shows the host's system folders, and no image"},
 			{Ability: boundary.Stage, Effect: "changes cannot be held back without a mount"},

@@ -44,7 +44,7 @@ func Kind() boundary.Kind {
 		{Ability: boundary.ExactTerminal, Effect: "a command has the terminal in raw mode from its start, so what is typed ahead goes to it"},
 		{Ability: boundary.FullProc, Effect: "there is no /proc"},
 		{Ability: boundary.Namespaces, Effect: "the root and the network are the host's"},
-		{Ability: boundary.PrivatePorts, Effect: "a server inside listens on the host's loopback"},
+		{Ability: boundary.PrivatePorts, Weakens: true, Effect: "other users of this machine can reach a server inside, and use the gateway with its hosts and logins"},
 		{Ability: boundary.OtherUser, Effect: "commands run as you"},
 	}}
 }
