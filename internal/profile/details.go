@@ -41,10 +41,12 @@ type KeychainToken struct {
 	User   string `json:"user"`
 }
 
-// Resume has the flags that resume a conversation, and the commands that bring one in.
+// Resume has the flags that resume a conversation, and the commands that bring one
+// in and take one out.
 type Resume struct {
 	Flags []string `json:"flags"`
 	Bring string   `json:"bring"`
+	Take  string   `json:"take"`
 }
 
 // Env is the "env" section of the agent's policy.

@@ -217,6 +217,17 @@ func (s *Sandbox) explainResume() {
 	}
 }
 
+// explainRecords follows a conversation on the terminal that the agent outside will not find.
+func (s *Sandbox) explainRecords() {
+	agent := s.layers.profile
+	if agent == nil || s.Configure || s.Policy().Filesystem.AllowAllRecords.Value || !s.voice.screenWasTaken() || profile.ForCommand(s.program()) != agent {
+		return
+	}
+	if resume := agent.Details().Resume; resume != nil {
+		s.notef("this conversation resumes only under paddock; to take it outside: %s", resume.Take)
+	}
+}
+
 // someOf joins the first most of total names.
 func someOf(names []string, total, most int) string {
 	if total <= most {

@@ -109,6 +109,7 @@ func (s *Sandbox) run() (terminal.Result, error) {
 		result = terminal.Result{Code: fault.Code(err)}
 	}
 	s.explainFailure(result.Code)
+	s.explainRecords()
 	s.recordExit(program, result.Code)
 	return result, err
 }

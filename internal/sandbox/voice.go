@@ -26,6 +26,8 @@ type voice struct {
 	// bounded apart so that a flood of refusals cannot crowd a warning out.
 	counts  [2]int
 	dropped int
+	// drawn is set once a program has taken the screen.
+	drawn bool
 	// listener hears every line, repeats included, as soon as it is said.
 	listener func(rank int, unsafeText string)
 }
@@ -76,8 +78,14 @@ func (v *voice) say(rank int, unsafeText string) {
 func (v *voice) screen(taken, raw bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.holding, v.raw = taken, raw
+	v.holding, v.raw, v.drawn = taken, raw, v.drawn || taken
 	v.flush()
+}
+
+func (v *voice) screenWasTaken() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.drawn
 }
 
 // release says whatever is left.
