@@ -87,7 +87,7 @@ func TestPackages(t *testing.T) {
 	for arch, cpu := range map[string]macho.Cpu{"amd64": macho.CpuAmd64, "arm64": macho.CpuArm64} {
 		t.Run("macos-"+arch, func(t *testing.T) {
 			m := bareMachine(t)
-			m.Outside("tar xf " + dist + "/*-macos-" + arch + ".tar.gz --strip-components=1 && test -x bin/paddock && ls bin share/doc/paddock/docs share/paddock").
+			m.Outside("tar xf "+dist+"/*-macos-"+arch+".tar.gz --strip-components=1 && test -x bin/paddock && ls bin share/doc/paddock/docs share/paddock").
 				OK().Prints("macos.md").Lacks("paddockd", "apparmor")
 			program, err := macho.Open(m.Path("bin/paddock"))
 			if err != nil {

@@ -60,7 +60,7 @@ func prepareTrial(r *Rules) (*ownTrial, error) {
 	// The port must not be one that the policy opens.
 	for t.listener == nil || slices.Contains(slices.Concat(r.Host, r.Published), portOf(t.listener)) {
 		if t.listener != nil {
-			defer t.listener.Close() //nolint:gocritic // held, so that the next one differs
+			defer t.listener.Close() // held, so that the next one differs
 		}
 		if t.listener, err = net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}); err != nil {
 			return nil, err
