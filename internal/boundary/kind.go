@@ -92,7 +92,7 @@ type Lack struct {
 // Request is what a boundary is made from.
 type Request struct {
 	Env userenv.Env
-	// Policy is nil for the default boundary, which is begun before it is read.
+	// Policy is nil for the default boundary and an Early one, which are begun before it is read.
 	Policy *policy.Policy
 	// MaxLandlockABI, unless negative, makes a kernel pass for an older one.
 	MaxLandlockABI int
@@ -105,6 +105,8 @@ type Kind struct {
 	Name string
 	// Lacks is all that it cannot do. Nothing else excuses it from a rule or a test.
 	Lacks []Lack
+	// Early says that New and Launch need no policy, so that they may overlap its reading.
+	Early bool
 	// New starts nothing. It fails, with a remedy, if the machine lacks a part.
 	New func(Request) (Boundary, error)
 }

@@ -71,17 +71,22 @@ func newWall(kind boundary.Kind, env userenv.Env, p *policy.Policy, notef func(s
 	return kind.New(request)
 }
 
-// launch begins the default boundary before the policy is read, unless a flag
-// shows that it would be for nothing.
+// launch begins the default boundary before the policy is read or, if a flag
+// names another, that one where it can.
 func (s *Sandbox) launch() error {
 	s.wall = defaultWall()
 	if s.sharesLoopback() {
 		return nil // it starts nothing early, and needs the policy's ports
 	}
-	if slices.ContainsFunc(s.PolicyFlags, func(f config.Flag) bool { return f.Key == "boundary" && f.Value != s.wall.Name }) {
-		return nil
+	at := slices.IndexFunc(s.PolicyFlags, func(f config.Flag) bool { return f.Key == "boundary" && f.Value != s.wall.Name })
+	if at < 0 {
+		return s.launchWall()
 	}
-	return s.launchWall()
+	if named, err := WallNamed(s.PolicyFlags[at].Value); err == nil && named.Early {
+		s.wall = named
+		_ = s.launchWall() // checkBoundary tries again, if the policy still wants it
+	}
+	return nil
 }
 
 func (s *Sandbox) launchWall() error {

@@ -182,6 +182,9 @@ func (a *applier) mark(m *Mount, under Place, isDir bool) error {
 func (a *applier) aside(m *Mount, under Place) (string, error) {
 	a.count++
 	name := path.Join("over", strconv.Itoa(a.count), path.Base(m.Target))
+	if a.style == Brokered {
+		name = strconv.Itoa(a.count) + "-" + path.Base(m.Target) // a folder for each would slow the start
+	}
 	m.Host, m.Own, m.Shadows = a.dir+"/"+name, true, !under.Mount.Own
 	return name, a.makeDir(path.Dir(name))
 }

@@ -26,7 +26,9 @@ import (
 const GuestName = link.GuestName + "-landlock"
 
 // The guest's descriptors: requests, news of the network, and the lock on its space.
-const channelFD, newsFD, lockFD = 3, 4, 5
+// The last is high so that the table of descriptors is large before there are
+// threads: growing it afterwards stalls for 10 ms or more.
+const channelFD, newsFD, lockFD = 3, 4, 255
 
 // request is one message to the guest, and reply its answer.
 type request struct {

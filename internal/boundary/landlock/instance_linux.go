@@ -260,12 +260,15 @@ func (in *instance) Kill() error {
 	return nil
 }
 
-// Release removes the sandbox's own files at once, since they may hold an agent's login.
+// Release leaves the sandbox's own files to the guest, which removes them as soon
+// as its channel closes. If it is killed first, a later start does.
 func (in *instance) Release(files ...*os.File) {
 	defer wire.CloseAll(files)
 	<-in.started
-	_ = in.channel.Send(ask(wire.OpHold), files...) // without a guest the close is just slower
-	_ = in.space.Remove()                           // the guest tries again, and so does a later start
+	if in.channel.Send(ask(wire.OpHold), files...) != nil {
+		_ = in.space.Remove() // a later start tries again
+	}
+	_ = in.space.Lock.Close()
 	_, _ = in.channel.Close(), in.carried.Close()
 }
 

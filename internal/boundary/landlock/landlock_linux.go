@@ -25,7 +25,7 @@ const oldestABI = 6
 // Kind returns the landlock boundary's entry.
 func Kind() boundary.Kind {
 	return boundary.Kind{
-		Name: "landlock",
+		Name: "landlock", Early: true,
 		Lacks: []boundary.Lack{
 			{Ability: boundary.Unseen, Weakens: true,
 				Effect: "the names, sizes and times of files that are not shown can be learned, as can the host's process ids and connections"},
