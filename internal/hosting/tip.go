@@ -85,7 +85,7 @@ func idOf(listed, ref string) string {
 func (m Machine) listRemote(ctx context.Context, vars []string, args ...string) (string, error) {
 	cmd := m.Command(ctx, "git", append([]string{"ls-remote"}, args...)...)
 	// No repository's settings count, no remote helper of another kind runs, and no window opens.
-	cmd.Env = slices.Concat(m.Sealed(cmd.Env), []string{
+	cmd.Env = slices.Concat(cmd.Env, []string{
 		"GIT_DIR=/dev/null", "GIT_ALLOW_PROTOCOL=https:http:git", "GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "GCM_INTERACTIVE=never",
 	}, vars)
 	if cmd.Err == nil {

@@ -22,7 +22,7 @@ func (r *Resolver) safePath() []string {
 }
 
 // Command prepares a program of the host's as a "command:" source is run: in
-// home, and found where no sandbox has a say. It suits any goroutine.
+// home, and found and set up where no sandbox has a say. It suits any goroutine.
 func (r *Resolver) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	path := r.safePath()
 	candidates := []string{name}
@@ -39,7 +39,7 @@ func (r *Resolver) Command(ctx context.Context, name string, args ...string) *ex
 		cmd := exec.CommandContext(ctx, file, args...)
 		// An agent that it started, as gpg does, may keep a pipe open.
 		cmd.Dir, cmd.WaitDelay = r.Env.Home, time.Second
-		cmd.Env = append(slices.Clone(r.Env.Vars), "PATH="+strings.Join(path, ":"), "PWD="+r.Env.Home, "OLDPWD="+r.Env.Home)
+		cmd.Env = append(r.sealed(r.Env.Vars), "PATH="+strings.Join(path, ":"), "PWD="+r.Env.Home, "OLDPWD="+r.Env.Home)
 		return cmd
 	}
 	return &exec.Cmd{Path: name, Err: fmt.Errorf("%s: %w", name, exec.ErrNotFound)}

@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// Sealed returns vars without those that name a path which a sandbox can write,
+// sealed returns vars without those that name a path which a sandbox can write,
 // whether or not it exists. A program may load what BASH_ENV, LD_LIBRARY_PATH or
 // GIT_CONFIG_GLOBAL names, and direnv often points such variables into the project.
-func (r *Resolver) Sealed(vars []string) []string {
+func (r *Resolver) sealed(vars []string) []string {
 	return slices.DeleteFunc(slices.Clone(vars), func(variable string) bool {
 		name, value, _ := strings.Cut(variable, "=")
 		if name == "HOME" {

@@ -87,6 +87,12 @@ func TestSecretFromFileAndCommand(t *testing.T) {
 	m.Inside("cat ~/token; "+get, "--allow-read", "~").OK().Is("real key")
 	secretFrom(m, "command:cat ~/token")
 	m.Inside(get).OK().Is("real key")
+	// The host's command loads what a variable names, unless a sandbox could have written it.
+	secretFrom(m, "command:bash -c 'cat ~/token'")
+	m.With("BASH_ENV=" + m.Write("env.sh", "touch ~/loaded")).Inside(get).OK().Is("real key")
+	m.WantAbsent("~/loaded")
+	m.With("BASH_ENV=" + m.Write("~/env.sh", "touch ~/loaded")).Inside(get).OK().Is("real key")
+	m.WantFile("~/loaded", "")
 	m.Script("fetch.sh", "cat ~/token")
 	secretFrom(m, "command:./fetch.sh")
 	m.Inside(get).Exits(125).Says("fetch.sh", "a sandbox can rewrite")
