@@ -14,18 +14,27 @@ import (
 	"paddock/internal/fsutil"
 	"paddock/internal/plan"
 	"paddock/internal/policy"
+	"paddock/internal/userenv"
 )
 
-// Check fails for a rule about the host's system, which would not cover an image's.
-func Check(p *policy.Policy) error {
+// Check fails for a rule about a place where the image's files may show, since
+// rules cover only the host's.
+func Check(p *policy.Policy, env userenv.Env) error {
 	refuse := func(key string, origin policy.Origin) error {
 		return fault.New(fmt.Sprintf("%s (%s) cannot cover the files of an image", key, origin), "leave them out of the image and drop the rule, or do without the image")
 	}
 	if rules := p.Process.DenyExec; len(rules) > 0 {
 		return refuse("process.denyExec", rules[0].Origin)
 	}
+	hosts := []string{env.Home, env.Dir, "/tmp"}
+	for _, rule := range slices.Concat(p.Filesystem.AllowRead, p.Filesystem.AllowWrite) {
+		if !rule.Glob && rule.Path != "/" {
+			hosts = append(hosts, rule.Path)
+		}
+	}
 	for _, rule := range p.Filesystem.DenyRead {
-		if base := rule.Base(); isSystem(base) || base == "/" {
+		base := rule.Base()
+		if isSystem(base) || !slices.ContainsFunc(hosts, func(dir string) bool { return fsutil.Within(base, dir) }) {
 			return refuse("filesystem.denyRead", rule.Origin)
 		}
 	}

@@ -87,8 +87,9 @@ func TestContainerUsesAnImage(t *testing.T) {
 		m.WantFile("made", "mine\n")
 		m.Exec("paddock", "run", "--boundary", "container", "--image", image, "git").Exits(127).Says("is not in the image").Lacks("the host has it")
 		m.Exec(containerArgs("true", "--image", "No::such")...).Exits(125).Says("not the name of an image")
-		// The host has neither, so there is nothing for a mount to cover.
-		for _, rule := range []string{`{"process": {"denyExec": ["only-in-the-image"]}}`, `{"filesystem": {"denyRead": ["/etc/release"]}}`} {
+		// The host has none of them, so there is nothing for a mount to cover.
+		for _, rule := range []string{`{"process": {"denyExec": ["only-in-the-image"]}}`, `{"filesystem": {"denyRead": ["/etc/release"]}}`,
+			`{"filesystem": {"denyRead": ["/app"]}}`} {
 			m.Policy(rule)
 			m.Exec(containerArgs("cat /etc/release", "--image", image)...).Exits(125).Says("cannot cover the files of an image")
 		}

@@ -51,7 +51,7 @@ type wall struct{ boundary.Request }
 
 func newBoundary(r boundary.Request) (boundary.Boundary, error) {
 	if r.Policy.Image.Value != "" {
-		if err := image.Check(r.Policy); err != nil {
+		if err := image.Check(r.Policy, r.Env); err != nil {
 			return nil, err
 		}
 	}

@@ -64,7 +64,7 @@ func newBoundary(r boundary.Request) (boundary.Boundary, error) {
 		return nil, err
 	}
 	if r.Policy != nil && r.Policy.Image.Value != "" {
-		if err := image.Check(r.Policy); err != nil {
+		if err := image.Check(r.Policy, r.Env); err != nil {
 			return nil, err
 		}
 	}
