@@ -122,6 +122,10 @@ func (s *Sandbox) checkBoundary() (err error) {
 			s.notef("in the %s boundary, %s", s.wall.Name, lack.Effect)
 		}
 	}
+	if _, apart := s.wall.Lacking(boundary.Renames); apart && s.Project != s.Env.Dir {
+		// The start folder is then a file system of its own, where git would stop looking.
+		s.extras.Env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
+	}
 	if s.instance != nil && s.wall.Name == begun && s.Policy().Process.User.Value == "" {
 		return nil
 	}
