@@ -39,7 +39,7 @@ func WallNamed(name string) (boundary.Kind, error) {
 		}
 		names = append(names, kind.Name)
 	}
-	return boundary.Kind{}, fault.New(fmt.Sprintf("the %s boundary is not built yet", name), "use one of: "+strings.Join(names, ", "))
+	return boundary.Kind{}, fault.New(fmt.Sprintf("this system has no %s boundary", name), "use one of: "+strings.Join(names, ", "))
 }
 
 // Wall returns the default boundary.

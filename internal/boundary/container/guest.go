@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"paddock/internal/image"
 	"paddock/internal/link"
 	"paddock/internal/plan"
 )
@@ -44,7 +44,7 @@ func Guest() error {
 		},
 		Env: func(env []string) []string {
 			if expected.Image {
-				return withImage(env, os.Environ())
+				return image.Environment(env, os.Environ())
 			}
 			return env
 		},
@@ -75,21 +75,4 @@ func (e expectation) check() error {
 		}
 	}
 	return nil
-}
-
-// withImage adds an image's variables to a command's, and puts its PATH first.
-func withImage(env, image []string) []string {
-	env = slices.Clone(env)
-	for _, variable := range image {
-		name, value, _ := strings.Cut(variable, "=")
-		at := slices.IndexFunc(env, func(v string) bool { return strings.HasPrefix(v, name+"=") })
-		switch {
-		case strings.HasSuffix(strings.ToLower(name), "_proxy"): // Docker's client adds the user's, passwords and all
-		case at < 0:
-			env = append(env, variable)
-		case name == "PATH":
-			env[at] = "PATH=" + value + ":" + strings.TrimPrefix(env[at], "PATH=")
-		}
-	}
-	return env
 }

@@ -9,9 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"syscall"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"paddock/internal/fsutil"
 	"paddock/internal/userenv"
@@ -35,12 +32,12 @@ func newScratch(env userenv.Env, name string, e engine) (_ *scratch, err error) 
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return nil, err
 	}
-	sweep(parent)
+	fsutil.SweepFolders(parent)
 	s := &scratch{dir: filepath.Join(fsutil.Resolve(parent), name)}
 	if err := os.Mkdir(s.dir, 0o700); err != nil {
 		return nil, err
 	}
-	if s.lock, err = lockFolder(s.dir); err != nil {
+	if s.lock, err = fsutil.LockFolder(s.dir); err != nil {
 		return nil, errors.Join(err, os.Remove(s.dir))
 	}
 	s.keeper = &exec.Cmd{
@@ -54,31 +51,6 @@ func newScratch(env userenv.Env, name string, e engine) (_ *scratch, err error) 
 		return nil, errors.Join(err, s.lock.Close(), os.Remove(s.dir))
 	}
 	return s, nil
-}
-
-func lockFolder(dir string) (*os.File, error) {
-	f, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		return nil, errors.Join(err, f.Close())
-	}
-	return f, nil
-}
-
-// sweep removes the folders that outlived their keepers too, as after a power cut.
-func sweep(parent string) {
-	entries, _ := os.ReadDir(parent)
-	for _, entry := range entries {
-		// A new one may be about to be locked.
-		if info, err := entry.Info(); err != nil || time.Since(info.ModTime()) < time.Minute {
-			continue
-		}
-		if lock, err := lockFolder(filepath.Join(parent, entry.Name())); err == nil {
-			_, _ = fsutil.RemoveTree(lock.Name()), lock.Close()
-		}
-	}
 }
 
 func (s *scratch) remove() {

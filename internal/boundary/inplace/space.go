@@ -7,8 +7,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"syscall"
-	"time"
 
 	"paddock/internal/fsutil"
 	"paddock/internal/userenv"
@@ -28,12 +26,12 @@ func NewSpace(env userenv.Env) (*Space, error) {
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return nil, err
 	}
-	sweep(parent)
+	fsutil.SweepFolders(parent)
 	dir, err := os.MkdirTemp(fsutil.Resolve(parent), "")
 	if err != nil {
 		return nil, err
 	}
-	lock, err := lockFolder(dir)
+	lock, err := fsutil.LockFolder(dir)
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
@@ -42,27 +40,3 @@ func NewSpace(env userenv.Env) (*Space, error) {
 
 // Remove deletes the space with all that is in it.
 func (s *Space) Remove() error { return errors.Join(fsutil.RemoveTree(s.Dir), s.Lock.Close()) }
-
-func lockFolder(dir string) (*os.File, error) {
-	f, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return nil, errors.Join(err, f.Close())
-	}
-	return f, nil
-}
-
-func sweep(parent string) {
-	entries, _ := os.ReadDir(parent)
-	for _, entry := range entries {
-		// A new one may be about to be locked.
-		if info, err := entry.Info(); err != nil || time.Since(info.ModTime()) < time.Minute {
-			continue
-		}
-		if lock, err := lockFolder(filepath.Join(parent, entry.Name())); err == nil {
-			_ = (&Space{Dir: lock.Name(), Lock: lock}).Remove() // the next start tries again
-		}
-	}
-}
