@@ -1,0 +1,5 @@
+//go:build linux
+
+package cpus
+
+const sysGetcpu = 168
