@@ -69,7 +69,7 @@ type Claim struct {
 func NewClaim(env userenv.Env, name, project, program string) (*Claim, error) {
 	record := Record{
 		Version: Version, Name: name, Project: project, ProjectKey: fsutil.Key(project),
-		Dir: env.Dir, Program: program, PID: os.Getpid(), Started: time.Now(), runDir: env.RunDir(),
+		Dir: env.Dir, Program: program, PID: os.Getpid(), Started: time.Now(), Build: kernel.Build(), runDir: env.RunDir(),
 	}
 	defer lockNames(env, unix.LOCK_SH)()
 	for {

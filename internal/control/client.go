@@ -42,6 +42,7 @@ func (r Record) open(op string, request any, insist bool) (*Stream, error) {
 		return nil, fault.Wrap(err, unreachable, "it may be ending, or on another machine; see `paddock ps`")
 	}
 	stream := newStream(socket)
+	stream.encoder.SameBuild = r.SameBuild()
 	pid, status, err := peer(socket)
 	switch {
 	case err != nil:

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -113,12 +114,18 @@ func TestFind(t *testing.T) {
 }
 
 func TestExchanges(t *testing.T) {
+	t.Run("with this build", func(t *testing.T) { exchanges(t, "") })
+	t.Run("with another", func(t *testing.T) { exchanges(t, "-other") })
+}
+
+func exchanges(t *testing.T, differing string) {
 	env := newUser(t)
 	server := serve(t, env, "web", "/p")
 	server.Handle("twice", Answer(func(text string) (string, error) { return text + text, nil }))
 	server.Handle("fail", func(*Stream) error { return &fault.Error{Cause: "cause", Remedy: "remedy", Code: 124} })
 	server.Handle("count", func(s *Stream) error { return errors.Join(s.Send(1), s.Send(2, os.Stdin)) })
 	record := find(t, env, "web", "")
+	record.Build += differing
 
 	var reply string
 	text := strings.Repeat("not UTF-8: \xff", 99999)
@@ -139,6 +146,10 @@ func TestExchanges(t *testing.T) {
 	var a, b int
 	if err := errors.Join(stream.Receive(&a), stream.Receive(&b)); err != nil || a != 1 || b != 2 || len(stream.Files()) != 1 {
 		t.Errorf("got %d, %d and %v", a, b, err)
+	}
+	// Another release could not read an answer in this build's own form.
+	if want := differing == "" && runtime.GOOS == "linux"; stream.decoder.SameBuild() != want {
+		t.Errorf("the answer came in the bare form: %t", !want)
 	}
 	if err := stream.Receive(nil); !errors.Is(err, io.EOF) {
 		t.Errorf("the stream ended with %v", err)

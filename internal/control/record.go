@@ -7,6 +7,7 @@
 package control
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -49,12 +50,17 @@ type Record struct {
 	// PID is the supervisor's.
 	PID     int       `json:"pid"`
 	Started time.Time `json:"started"`
+	// Build tells the supervisor's program from any other, or is "".
+	Build string `json:"build,omitempty"`
 
 	runDir string
 }
 
 // Of reports whether the sandbox belongs to project.
 func (r Record) Of(project string) bool { return r.ProjectKey == fsutil.Key(project) }
+
+// SameBuild reports whether the supervisor is known to run this very program.
+func (r Record) SameBuild() bool { return r.Build != "" && r.Build == kernel.Build() }
 
 func (r Record) path(suffix string) string { return filepath.Join(r.runDir, r.Name+suffix) }
 
@@ -69,6 +75,22 @@ func List(env userenv.Env) ([]Record, error) {
 	}
 	slices.SortFunc(records, func(a, b Record) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.Name, b.Name)) })
 	return records, err
+}
+
+// Count returns the number of records, of living and of dead sandboxes.
+func Count(env userenv.Env) (records int) {
+	dir, err := unix.Open(env.RunDir(), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0
+	}
+	defer unix.Close(dir)
+	_ = kernel.ReadDir(dir, make([]byte, 8<<10), func(name []byte, _ uint8, _ uint64) bool {
+		if bytes.HasSuffix(name, []byte(recordSuffix)) {
+			records++
+		}
+		return true
+	})
+	return records
 }
 
 func recordNames(env userenv.Env) ([]string, error) {
@@ -108,7 +130,7 @@ func locked(fd uintptr) bool {
 	return unix.FcntlFlock(fd, kernel.GetLock, &lock) == nil && lock.Type != unix.F_UNLCK
 }
 
-// alive is read without the reading, since each start asks it of every sandbox.
+// alive is read without the reading.
 func alive(runDir, name string) bool {
 	fd, err := unix.Open(runDir+"/"+name+recordSuffix, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {

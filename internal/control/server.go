@@ -88,7 +88,7 @@ func (s *Server) accept() {
 func (s *Server) serve(socket *net.UnixConn) {
 	stream := newStream(socket)
 	defer stream.Close()
-	// Nothing is read from a stranger: gob is not made for hostile input.
+	// Nothing is read from a stranger: the codec is not made for hostile input.
 	if _, _, err := peer(socket); err != nil {
 		return
 	}
@@ -96,7 +96,7 @@ func (s *Server) serve(socket *net.UnixConn) {
 	if err != nil {
 		return
 	}
-	stream.next = &first
+	stream.next, stream.encoder.SameBuild = &first, stream.decoder.SameBuild()
 	s.mu.Lock()
 	handler := s.handlers[first.Op]
 	s.mu.Unlock()

@@ -7,8 +7,11 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/kernel"
 )
 
 // atSocket calls use with an address for the sandbox's socket. An address holds
@@ -51,7 +54,7 @@ func peer(socket *net.UnixConn) (pid int, status processStatus, err error) {
 	// Linux 6.5 there is no way to tell.
 	gone := handleErr != nil && !errors.Is(handleErr, unix.ENOPROTOOPT) ||
 		handleErr == nil && errors.Is(unix.PidfdSendSignal(handle, 0, nil, 0), unix.ESRCH)
-	if gone || status.depth() == 0 || status.depth() != statusOf("self").depth() {
+	if gone || status.depth() == 0 || status.depth() != ownDepth() {
 		return 0, "", errors.New("a sandbox or container lies between the two")
 	}
 	return pid, status, nil
@@ -61,8 +64,18 @@ func peer(socket *net.UnixConn) (pid int, status processStatus, err error) {
 type processStatus string
 
 func statusOf(pid string) processStatus {
-	text, _ := os.ReadFile("/proc/" + pid + "/status")
+	text, _ := kernel.ReadFile("/proc/" + pid + "/status")
 	return processStatus(text)
+}
+
+// knownDepth is this process's, which never changes, or zero before it has been read.
+var knownDepth atomic.Int32
+
+func ownDepth() int {
+	if knownDepth.Load() == 0 {
+		knownDepth.Store(int32(statusOf("self").depth()))
+	}
+	return int(knownDepth.Load())
 }
 
 // field cannot be misled by the process's name, in which the kernel escapes line breaks.

@@ -2,7 +2,6 @@ package control
 
 import (
 	"bufio"
-	"encoding/gob"
 	"errors"
 	"io"
 	"net"
@@ -11,10 +10,11 @@ import (
 
 	"paddock/internal/fault"
 	"paddock/internal/wire"
+	"paddock/internal/wire/codec"
 )
 
-// header goes before each message. Both ends are the user's own, so they speak
-// gob, which keeps file names that are not UTF-8.
+// header goes before each message. Both ends are the user's own, but may be of
+// different releases, so its fields keep their names.
 type header struct {
 	// Op is set in a client's first message.
 	Op       string
@@ -25,19 +25,19 @@ type header struct {
 	Code          int
 }
 
-// Stream is one exchange between a command and a supervisor. Values travel as
-// gob: use structs of exported fields. Any number of goroutines may Send; one at
-// a time may Receive.
+// Stream is one exchange between a command and a supervisor. Values travel by
+// package codec: use structs of exported fields, and the same type at both ends. Any
+// number of goroutines may Send; one at a time may Receive.
 type Stream struct {
 	socket  *net.UnixConn
-	decoder *gob.Decoder
+	decoder *codec.Decoder
 	arrived []*os.File
 	// next is a header whose value has yet to be received.
 	next *header
 
 	sending sync.Mutex
 	pending pendingBytes
-	encoder *gob.Encoder
+	encoder *codec.Encoder
 }
 
 type pendingBytes []byte
@@ -58,7 +58,7 @@ func (r fileReader) Read(p []byte) (int, error) {
 
 func newStream(socket *net.UnixConn) *Stream {
 	s := &Stream{socket: socket}
-	s.encoder, s.decoder = gob.NewEncoder(&s.pending), gob.NewDecoder(bufio.NewReader(fileReader{s}))
+	s.encoder, s.decoder = codec.NewEncoder(&s.pending), codec.NewDecoder(bufio.NewReader(fileReader{s}))
 	return s
 }
 

@@ -66,7 +66,7 @@ func Exec(ctx context.Context, target control.Record, options ExecOptions) (int,
 	go func() { heard <- speech.hear(stream) }()
 
 	result, err := terminal.Run(ctx, channel[0], terminal.Options{
-		Argv: options.Command, Env: options.environment(grant), Dir: grant.Dir, Screen: speech.screen,
+		Argv: options.Command, Env: options.environment(grant), Dir: grant.Dir, Screen: speech.screen, SameBuild: target.SameBuild(),
 	})
 	if errors.Is(err, terminal.ErrGone) {
 		err = fault.New(fmt.Sprintf("sandbox %s ended while the command ran", target.Name), "see `paddock log "+target.Name+"`")

@@ -97,6 +97,7 @@ func (s *Sandbox) run() (terminal.Result, error) {
 	if err == nil {
 		result, err = terminal.Run(s.ctx, channel, terminal.Options{
 			Argv: s.Command, Env: s.plan.Env, Dir: s.Env.Dir, Whole: true, Screen: s.voice.screen, Overhear: hear,
+			SameBuild: kernel.Build() != "",
 		})
 	}
 	ended(result.Code, result.Overheard || err != nil)

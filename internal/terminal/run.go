@@ -33,6 +33,8 @@ type Options struct {
 	// Whole makes Ctrl-Z stop everything in the sandbox, as it must when this
 	// process is the supervisor.
 	Whole bool
+	// SameBuild says that the guest is known to run this very program.
+	SameBuild bool
 	// Screen, if set, is told when a program takes or gives back the screen, and
 	// whether the user's terminal is raw.
 	Screen func(taken, raw bool)
@@ -69,6 +71,9 @@ func Run(ctx context.Context, channel *os.File, options Options) (Result, error)
 		return Result{}, err
 	}
 	defer conn.Close()
+	if options.SameBuild {
+		conn.SameBuild()
+	}
 	s := &session{Options: options, conn: conn}
 	if s.user, err = findTerminal(); err != nil {
 		return Result{}, err

@@ -1,15 +1,13 @@
 // Package wire is the channel between a sandbox's supervisor and its guest:
 // framed messages with descriptors, over a Unix socket.
 //
-// What goes in is gob, which carries file names that are not UTF-8. What comes
-// out is small JSON, because the guest is presumed hostile and gob is not made
-// for hostile input.
+// What goes in is package codec's, which carries file names that are not UTF-8.
+// What comes out is small JSON, because the guest is presumed hostile.
 package wire
 
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/gob"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +16,8 @@ import (
 	"os"
 	"sync"
 	"syscall"
+
+	"paddock/internal/wire/codec"
 )
 
 const (
@@ -35,8 +35,8 @@ type Conn struct {
 
 	sending sync.Mutex
 	frames  bytes.Buffer
-	encoder *gob.Encoder
-	decoder *gob.Decoder
+	encoder *codec.Encoder
+	decoder *codec.Decoder
 	pending bytes.Buffer
 }
 
@@ -69,6 +69,15 @@ func Offer(give func(guest *os.File) error) (*os.File, error) {
 // HostEnd makes socket, which it closes, the end outside the sandbox.
 func HostEnd(socket *os.File) (*Conn, error) { return open(socket, false) }
 
+// HostEndOfChild is HostEnd for a guest that this process has started from its own program.
+func HostEndOfChild(socket int) (*Conn, error) {
+	c, err := HostEnd(os.NewFile(uintptr(socket), "channel"))
+	if err == nil {
+		c.SameBuild()
+	}
+	return c, err
+}
+
 // GuestEnd makes socket, which it closes, the end inside the sandbox.
 func GuestEnd(socket *os.File) (*Conn, error) { return open(socket, true) }
 
@@ -83,9 +92,13 @@ func open(socket *os.File, guest bool) (*Conn, error) {
 		return nil, errors.Join(errors.New("the channel is not a Unix socket"), conn.Close())
 	}
 	c := &Conn{socket: unixConn, guest: guest}
-	c.encoder, c.decoder = gob.NewEncoder(&c.frames), gob.NewDecoder(&c.pending)
+	c.encoder, c.decoder = codec.NewEncoder(&c.frames), codec.NewDecoder(&c.pending)
 	return c, nil
 }
+
+// SameBuild tells a host's end, before it sends, that the guest runs this very
+// program, which makes its messages cheaper.
+func (c *Conn) SameBuild() { c.encoder.SameBuild = true }
 
 // Send writes one message with copies of files, which stay the caller's.
 func (c *Conn) Send(message any, files ...*os.File) error {

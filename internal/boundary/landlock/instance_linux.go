@@ -52,7 +52,7 @@ func (w wall) Launch() (boundary.Instance, error) {
 	}
 	socket, err := in.process.Socket()
 	if err == nil {
-		in.channel, err = wire.HostEnd(os.NewFile(uintptr(socket), "channel"))
+		in.channel, err = wire.HostEndOfChild(socket)
 	}
 	if err != nil {
 		return nil, fault.Wrap(err, "cannot start the sandbox's first process", "run `paddock doctor`")

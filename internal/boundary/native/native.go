@@ -7,8 +7,6 @@
 package native
 
 import (
-	"os"
-
 	"paddock/internal/account"
 	"paddock/internal/boundary"
 	"paddock/internal/boundary/native/spawn"
@@ -71,5 +69,5 @@ func channelTo(child *spawn.Child) (*wire.Conn, error) {
 	if err != nil {
 		return nil, noNamespaces(err)
 	}
-	return wire.HostEnd(os.NewFile(uintptr(socket), "channel"))
+	return wire.HostEndOfChild(socket)
 }
