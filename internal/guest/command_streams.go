@@ -59,8 +59,7 @@ func (g *guest) openStreams(terminal *wire.Terminal, files []*os.File) (*streams
 			s.child[i] = s.lend(file)
 		case wire.IsNull(info):
 			_ = file.Close()
-			s.child[i], err = g.openNull()
-			s.lend(s.child[i])
+			s.child[i], err = g.nullDevice()
 		case i == unix.Stdin:
 			s.child[i], err = s.shieldInput(file, info)
 		case stdout != nil && os.SameFile(stdout, info):
@@ -82,13 +81,18 @@ func (g *guest) openStreams(terminal *wire.Terminal, files []*os.File) (*streams
 	return s, nil
 }
 
-func (g *guest) openNull() (null *os.File, err error) {
+// nullDevice returns the sandbox's own, which all commands share.
+func (g *guest) nullDevice() (null *os.File, err error) {
+	if null = g.null.Load(); null != nil {
+		return null, nil
+	}
 	open := func() { null, err = os.OpenFile(os.DevNull, os.O_RDWR, 0) }
 	if g.commands.inPlace != nil {
 		open() // a broker would open this very file
 	} else {
 		g.confined(open)
 	}
+	g.null.Store(null) // one that it replaces is closed by the collector
 	return null, err
 }
 

@@ -19,8 +19,10 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -54,6 +56,7 @@ type guest struct {
 	launcher chan func()
 	commands commands
 	held     []*os.File
+	null     atomic.Pointer[os.File]
 	// ownStreams says that commands come with files that are not the host's.
 	ownStreams bool
 	// otherUser is set once this process is another account's; lent is for its root.
@@ -79,9 +82,12 @@ func Main() error {
 		return err
 	}
 	go g.reap()
-	go swallowSignals()
+	leaveSignalsToKernel()
 	time.AfterFunc(kernel.Settled, kernel.ShedStart)
-	if err := g.serve(); !errors.Is(err, io.EOF) {
+	// The first thread is locked, so each request would be handed over to it.
+	ended := make(chan error)
+	go func() { ended <- g.serve() }()
+	if err := <-ended; !errors.Is(err, io.EOF) {
 		return err
 	}
 	return nil
@@ -92,10 +98,22 @@ func configureNetwork() (network, error) {
 	return network{redirected, sockets}, err
 }
 
-// swallowSignals keeps a stray `kill 1` from ending the sandbox where Landlock
-// cannot refuse it. Ignoring them instead would be inherited by every command.
+// strays are the signals of a stray `kill 1`, which must not end the sandbox where
+// Landlock cannot refuse it. Ignoring them would be inherited by every command.
+var strays = []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}
+
+// leaveSignalsToKernel takes Go's handlers off strays. The kernel drops what the
+// first process of a namespace does not handle, which takes no threads.
+func leaveSignalsToKernel() {
+	var byDefault [4]uint64
+	for _, s := range strays {
+		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(s), uintptr(unsafe.Pointer(&byDefault)), 0, sigsetSize, 0, 0) // it cannot fail
+	}
+}
+
+// swallowSignals is for a guest that may not be the first process.
 func swallowSignals() {
-	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM} {
+	for _, s := range strays {
 		if !signal.Ignored(s) {
 			signal.Notify(make(chan os.Signal, 1), s)
 		}
@@ -155,6 +173,7 @@ func (g *guest) beginLauncher(bind func() error) (await func() error) {
 	go func() {
 		// Never unlocked. The runtime makes no new thread from a locked one.
 		runtime.LockOSThread()
+		resumePace()
 		confined <- bind()
 		for work := range launcher {
 			work()

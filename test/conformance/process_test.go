@@ -74,6 +74,7 @@ func TestTheGuestGivesCommandsNothing(t *testing.T) {
 			for part in root/etc/passwd environ mem exe fd/3; do (: < $task/$part) 2>/dev/null && echo "opened $task/$part"; done
 		done; echo tried`).OK().Is("tried")
 		m.Inside("kill -KILL 1; kill -STOP 1; echo alive").OK().Is("alive")
+		m.Inside("for s in HUP INT QUIT TERM; do kill -$s 1; done; sleep 0.1; echo alive").OK().Is("alive")
 	}
 }
 

@@ -111,6 +111,10 @@ func makeDir(dir int, name string, mode uint32) error {
 	if err := unix.Mkdirat(dir, name, mode); err != nil {
 		return err
 	}
+	var stat unix.Stat_t
+	if unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Mode == unix.S_IFDIR|mode {
+		return nil
+	}
 	made, err := openNoLinks(dir, name, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
 		return err

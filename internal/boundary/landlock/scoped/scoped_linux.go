@@ -94,7 +94,7 @@ func enterDomain() error {
 }
 
 // fork confines the calling thread for good.
-func fork() (pid, socket int, err error) {
+func fork(env ...string) (pid, socket int, err error) {
 	if err := privilege.Drop(); err != nil {
 		return 0, -1, err
 	}
@@ -114,7 +114,7 @@ func fork() (pid, socket int, err error) {
 	pid, err = syscall.ForkExec("/proc/self/exe", []string{GuestName}, &syscall.ProcAttr{
 		Dir: "/",
 		// Nothing of the user's environment enters. A thread that waits for a call keeps its processor for a while.
-		Env:   []string{"GOMAXPROCS=" + strconv.Itoa(min(8, runtime.NumCPU()+1))},
+		Env:   append(env, "GOMAXPROCS="+strconv.Itoa(min(8, runtime.NumCPU()+1))),
 		Files: files,
 		// The guest clears up when its channel closes, even if something had stopped it.
 		Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGCONT},

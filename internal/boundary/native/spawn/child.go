@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+
+	"paddock/internal/kernel/cpus"
 )
 
 // Child is a process that Start makes. Unlike os.Process, it does not begin by
@@ -23,13 +25,14 @@ type Child struct {
 
 // Keep has apart run fork on a thread of its own, and then, if there was a child,
 // reaped on that same thread once it has ended.
-func Keep(apart func(func()), fork func() (pid, socket int, err error), reaped func()) *Child {
+func Keep(apart func(func()), fork Fork, reaped func()) *Child {
 	c := &Child{started: make(chan struct{}), done: make(chan struct{})}
+	busy := cpus.Current()
 	apart(func() {
 		defer close(c.done)
 		// Never unlocked. The kernel signals the child when the thread that started it ends.
 		runtime.LockOSThread()
-		c.pid, c.socket, c.err = fork()
+		c.pid, c.socket, c.err = paced(fork, busy)
 		if close(c.started); c.pid > 0 {
 			c.reap()
 			reaped()

@@ -69,8 +69,8 @@ func KeepFilesOut() error {
 // Socket, and must stay dumpable until it is spoken to. If not, it may change
 // its ids to those that are mapped later.
 func Start(name string, namespaces uintptr, mapped bool) *Child {
-	return Keep(func(f func()) { go f() }, func() (pid, socket int, err error) {
-		if pid, socket, err = fork(name, namespaces, mapped); err == nil && mapped {
+	return Keep(func(f func()) { go f() }, func(env ...string) (pid, socket int, err error) {
+		if pid, socket, err = fork(name, namespaces, mapped, env); err == nil && mapped {
 			if err = mapIDs(pid); err != nil {
 				_, _ = syscall.Kill(pid, syscall.SIGKILL), syscall.Close(socket)
 			}
@@ -79,7 +79,7 @@ func Start(name string, namespaces uintptr, mapped bool) *Child {
 	}, func() {})
 }
 
-func fork(name string, namespaces uintptr, mapped bool) (pid, socket int, err error) {
+func fork(name string, namespaces uintptr, mapped bool, env []string) (pid, socket int, err error) {
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return 0, -1, err
@@ -89,7 +89,7 @@ func fork(name string, namespaces uintptr, mapped bool) (pid, socket int, err er
 	pid, err = syscall.ForkExec("/proc/self/exe", []string{name}, &syscall.ProcAttr{
 		Dir: "/",
 		// Nothing of the user's environment enters. Few threads start faster.
-		Env: []string{"GOMAXPROCS=2"},
+		Env: append(env, "GOMAXPROCS=2"),
 		// The runtime opens /dev/null in place of the three that are missing.
 		Files: []uintptr{closed, closed, closed, uintptr(pair[1])},
 		Sys: &syscall.SysProcAttr{

@@ -18,6 +18,9 @@ func TestWhatIsSpeltOutHereIsRight(t *testing.T) {
 	if guestName != guest.Name || insideVar != userenv.InsideVar {
 		t.Errorf("%q and %q should be %q and %q", guestName, insideVar, guest.Name, userenv.InsideVar)
 	}
+	if slackVar != guest.SlackVar {
+		t.Errorf("%q should be %q", slackVar, guest.SlackVar)
+	}
 	got := append(capabilities(false), sysCloseRange, closeRangeCloexec)
 	want := []uintptr{
 		unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_NET_RAW, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE,
