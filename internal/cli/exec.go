@@ -10,6 +10,7 @@ import (
 	"paddock/internal/fault"
 	"paddock/internal/sandbox"
 	"paddock/internal/userenv"
+	_ "paddock/internal/warm" // speeds this command up
 )
 
 func init() { commands = append(commands, newExec) }

@@ -29,7 +29,7 @@ var layers = [][]string{
 	},
 	{"profile"},
 	{"policy", "wire", "netns", "gitrepo", "keyfile", "sshbroker"},
-	{"fault", "release", "fsutil", "kernel", "userenv"},
+	{"fault", "release", "fsutil", "kernel", "userenv", "warm"},
 }
 
 // forbidden gives the reason why paddock must not link each of these. Every

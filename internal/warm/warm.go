@@ -1,0 +1,22 @@
+// Package warm is imported for its effect. While one processor initialises the
+// program for `paddock exec`, it has another do what that command would wait for next.
+//
+// It imports nothing that needs package unicode, so Go initialises it before the
+// slow packages. Only speed depends on that.
+package warm
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+func init() {
+	if len(os.Args) > 1 && os.Args[1] == "exec" {
+		go func() {
+			fillHeap()
+			// The first Notify starts three threads. This signal does nothing if it is not caught either.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGWINCH)
+		}()
+	}
+}
