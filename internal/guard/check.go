@@ -48,7 +48,7 @@ func (t *tree) stale() []string {
 	}
 	var helpers sync.WaitGroup
 	for range min(runtime.GOMAXPROCS(0), mostThreads, len(shares)/sharesForAThread) - 1 {
-		helpers.Go(work)
+		helpers.Go(elsewhere(work))
 	}
 	work()
 	helpers.Wait()

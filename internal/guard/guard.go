@@ -71,9 +71,10 @@ type Guard struct {
 	asideCount int
 
 	record recordFile
-	// peers are the other runs that were alive at the start.
-	peers []record
-	watch *watcher
+	// peers are the other runs that were alive at the start, but for those alike; living counts all.
+	peers  []record
+	living int
+	watch  *watcher
 	// pending has the findings that wait to be acted on, and since when.
 	pending   map[string]time.Time
 	notes     explainer

@@ -58,6 +58,8 @@ func sameMount(dir *os.File, other string) bool {
 // keepsTimes vouches for no file system here.
 func keepsTimes(string) bool { return false }
 
+func elsewhere(work func()) func() { return work }
+
 // neededToOpen is what a folder's mode must have for kernel.PathOnly.
 const neededToOpen = unix.S_IRUSR
 

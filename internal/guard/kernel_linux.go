@@ -3,11 +3,13 @@ package guard
 import (
 	"errors"
 	"os"
+	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/kernel"
+	"paddock/internal/kernel/cpus"
 )
 
 // What an event says.
@@ -79,6 +81,19 @@ func keepsTimes(dir string) bool {
 		return true
 	}
 	return false
+}
+
+// elsewhere returns work, to be done on another processor than the caller's.
+func elsewhere(work func()) func() {
+	busy := cpus.Current()
+	return func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		if back := cpus.Leave(busy); back != (cpus.Set{}) {
+			defer back.Give(0) //nolint:errcheck // it has just had them
+		}
+		work()
+	}
 }
 
 // neededToOpen is what a folder's mode must have for kernel.PathOnly.

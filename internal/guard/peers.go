@@ -46,6 +46,7 @@ func (g *Guard) Recover() (crashed bool, err error) {
 			}
 			continue
 		}
+		g.living++
 		data, _ = readRest(fd, data)
 		_ = unix.Close(fd)
 		// Runs in one project mostly differ in nothing but their start, which comes first.
@@ -57,6 +58,9 @@ func (g *Guard) Recover() (crashed bool, err error) {
 	}
 	return crashed, nil
 }
+
+// Living returns the number of other runs that Recover found alive.
+func (g *Guard) Living() int { return g.living }
 
 // unreadRecords is nil for a record that is gone, or that no run of this user wrote.
 func (g *Guard) unreadRecords(err error) error {

@@ -24,6 +24,8 @@ var errStopped = errors.New("the sandbox was stopped")
 type controlPart struct {
 	claim  *control.Claim
 	server control.Server
+	// others is how many names were taken, by the living or the dead, before this one.
+	others int
 	// closed is closed when the sandbox has nothing more to say.
 	closed chan struct{}
 	// lingers leaves it to Serve to part from the clients, with Close's errors.
@@ -44,7 +46,7 @@ type remark struct {
 func (s *Sandbox) handle(op string, handler control.Handler) { s.control.server.Handle(op, handler) }
 
 func (s *Sandbox) claimName() error {
-	_, _ = control.Sweep(s.Env, false) // what stays is harmless, and `paddock clean` says why it does
+	s.control.others = control.Count(s.Env)
 	claim, err := control.NewClaim(s.Env, s.Name, s.Project, s.program())
 	if err != nil {
 		return err
@@ -58,6 +60,15 @@ func (s *Sandbox) claimName() error {
 		}
 		return err
 	})
+	return nil
+}
+
+// sweepNames removes what dead sandboxes left in the run folder. The guard has just
+// counted the living, which mostly spares a second look at each of them.
+func (s *Sandbox) sweepNames() error {
+	if s.control.others > s.guard.Living() {
+		_, _ = control.Sweep(s.Env, false) // what stays is harmless, and `paddock clean` says why it does
+	}
 	return nil
 }
 

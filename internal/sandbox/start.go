@@ -20,6 +20,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		s.openLog,
 		// An earlier crash is cleared up before its leavings can pass for the user's.
 		s.prepareGuard,
+		s.sweepNames,
 		s.prepareSecrets,
 		s.prepareAgent,
 		s.prepareStage,

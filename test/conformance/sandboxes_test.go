@@ -220,6 +220,29 @@ func TestTheNextStartRemovesAKilledSandboxsSocket(t *testing.T) {
 	m.Outside(list).OK().Is("")
 }
 
+// A supervisor may be killed before its guard has a record, or that may be dealt with first.
+func TestTheNextStartRemovesADeadNameBesideLivingOnes(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	sandboxesStart(t, m, "--name", "living")
+	m.Write("~/.local/state/paddock/run/dead.json", "")
+	m.Inside("true").OK()
+	m.Outside("ls ~/.local/state/paddock/run").OK().Is("living.json\nliving.sock")
+}
+
+// After an upgrade, the program that steers a sandbox is not the one that runs it.
+func TestAnotherCopyOfPaddockSteersASandbox(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	name := sandboxesStart(t, m)
+	for _, paddock := range []string{rig.Binary(), m.Copy(rig.Binary(), m.Elsewhere+"/paddock")} {
+		m.Exec(paddock, "exec", name, "--", "sh", "-c", `printf %s "$1" | od -An -tx1; exit 3`, "sh", "a\xff").Exits(3).Prints("61 ff")
+		m.Exec(paddock, "allow", "--in", name, "other.test").OK()
+	}
+	m.Exec(m.Elsewhere+"/paddock", "stop", name).OK()
+	m.Paddock("ps").OK().Lacks(name)
+}
+
 func TestCleanRemovesOnlyWhatItIsTold(t *testing.T) {
 	t.Parallel()
 	rig.Needs(t, boundary.Stage)
