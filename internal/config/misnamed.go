@@ -12,7 +12,12 @@ import (
 
 // MisnamedLayers is Misnamed for the machine's, the user's and a project's policies.
 func MisnamedLayers(env userenv.Env, project string) []string {
-	return slices.Concat(Misnamed(env, filepath.Dir(SystemFile), filepath.Base(SystemFile)), Misnamed(env, env.ConfigDir()), Misnamed(env, project, ProjectName))
+	return append(MisnamedOwn(env), Misnamed(env, project, ProjectName)...)
+}
+
+// MisnamedOwn leaves out the project, whose folder may be too large to list at each start.
+func MisnamedOwn(env userenv.Env) []string {
+	return append(Misnamed(env, filepath.Dir(SystemFile), filepath.Base(SystemFile)), Misnamed(env, env.ConfigDir())...)
 }
 
 // Misnamed returns a notice for each file in dir that seems meant as a policy, but

@@ -81,9 +81,15 @@ func (s *Sandbox) policyRequest() (request config.Request, err error) {
 	return request, err
 }
 
-// noteStrayPolicy names a file that its author would take to be in force.
+// noteStrayPolicy names the files that their authors would take to be in force.
 func (s *Sandbox) noteStrayPolicy() {
-	if s.Standalone || s.Env.Dir == s.Project {
+	if s.Standalone {
+		return
+	}
+	for _, notice := range config.MisnamedOwn(s.Env) {
+		s.warnf("%s", notice)
+	}
+	if s.Env.Dir == s.Project {
 		return
 	}
 	stray := filepath.Join(s.Env.Dir, config.ProjectName)
