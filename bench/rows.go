@@ -79,8 +79,8 @@ func (l *lab) project(files int) string {
 
 func startLarge(l *lab) []contender {
 	large := l.project(50_000)
-	return each(l.elapsed("true"), l.bubblewrap().in(large), l.srt().in(large),
-		l.paddock().called("paddock, empty project"), l.paddock().in(large))
+	return append([]contender{l.barePasses(large)}, each(l.elapsed("true"), l.bubblewrap().in(large), l.srt().in(large),
+		l.paddock().called("paddock, empty project"), l.paddock().in(large))...)
 }
 
 func (l *lab) paddockWithSecret() wrapper {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"paddock/test/rig"
 )
 
@@ -16,13 +18,14 @@ func init() {
 		{name: "scale-rules", title: "start and 200 connections, by host rules", unit: "ms", rounds: 7, prepare: scaleRules, base: "1000"},
 		{name: "scale-connections", title: "opening connections and keeping them open", unit: "ms", rounds: 3, prepare: scaleConnections(false), base: "200"},
 		{name: "scale-connections-memory", title: "memory (PSS) with those open", unit: "MiB", rounds: 1, prepare: scaleConnections(true), base: "200"},
-		{name: "scale-sandboxes", title: "starting sandboxes in one project and keeping them up", unit: "ms", rounds: 1, prepare: scaleSandboxes(false), base: "20"},
-		{name: "scale-sandboxes-memory", title: "memory (PSS) of them all", unit: "MiB", rounds: 1, prepare: scaleSandboxes(true), base: "20"},
+		{name: "scale-sandboxes", title: "starting sandboxes in one project and keeping them up", unit: "ms", rounds: 5, prepare: scaleSandboxes(false, (*lab).paddock), base: "20"},
+		{name: "scale-sandboxes-memory", title: "memory (PSS) of them all", unit: "MiB", rounds: 1, prepare: scaleSandboxes(true, (*lab).paddock), base: "20"},
 	} {
 		r.target = atMostTimes(10)
 		rows = append(rows, r)
 	}
 	rows = append(rows,
+		row{name: "scale-bubblewrap", title: "starting bubblewraps and keeping them up", unit: "ms", rounds: 5, prepare: scaleSandboxes(false, (*lab).bubblewrap), base: "20"},
 		row{name: "large-touch", title: "`touch x` in a project of 50,000 files", unit: "ms", rounds: 30, prepare: largeTouch, base: "empty project"},
 		row{name: "large-status", title: "`git status` with 50,000 tracked files", unit: "ms", rounds: 11, prepare: largeStatus, base: "no sandbox"},
 	)
@@ -89,26 +92,45 @@ func scaleConnections(memory bool) func(*lab) []contender {
 	}
 }
 
-func scaleSandboxes(memory bool) func(*lab) []contender {
+func scaleSandboxes(memory bool, sandbox func(*lab, ...string) wrapper) func(*lab) []contender {
 	return func(l *lab) []contender {
-		argv := l.paddock().argv([]string{"sh", "-c", "echo ready; exec cat"})
+		argv := sandbox(l).argv([]string{"sh", "-c", "echo ready; exec cat"})
 		return tenfold(20, func(sandboxes int) func() float64 {
 			return func() float64 { return l.holding(sandboxes, memory, argv) }
 		})
 	}
 }
 
+// usedMemory touches a share of memory for each start, and returns what frees each.
+// A virtual machine is slow to give out memory that has lain unused, and otherwise
+// only the larger job would need any.
+func (l *lab) usedMemory(shares int) (releases []func()) {
+	const share = 8 << 20
+	for range shares {
+		block, err := unix.Mmap(-1, 0, share, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
+		if err != nil {
+			l.t.Fatalf("%v", err)
+		}
+		// Or each start would pay for a copy of its page tables.
+		_ = unix.Madvise(block, unix.MADV_DONTFORK)
+		releases = append(releases, func() { _ = unix.Munmap(block) })
+	}
+	return releases
+}
+
 // holding starts copies of a command that prints "ready" and waits for the end of
 // its input. It returns the milliseconds until all are ready, or their MiB then.
 func (l *lab) holding(copies int, memory bool, argv []string) (figure float64) {
-	began := time.Now()
 	var started []*rig.Process
-	for range copies {
+	for _, release := range l.usedMemory(copies) {
+		release()
+		began := time.Now()
 		p := l.Start(argv...)
 		p.Expect("ready")
+		figure += time.Since(began).Seconds() * 1000
 		started = append(started, p)
 	}
-	if figure = time.Since(began).Seconds() * 1000; memory {
+	if memory {
 		var pids []string
 		for _, p := range started {
 			pids = append(pids, strconv.Itoa(p.Pid))
