@@ -62,7 +62,9 @@ func Root() *cobra.Command { return rootOf(commands...) }
 func rootFor(args []string) *cobra.Command {
 	if len(args) > 0 {
 		if only, ok := map[string]func() *cobra.Command{"run": newRun, "exec": newExec, "shim": newShim}[args[0]]; ok {
-			return rootOf(only)
+			root := rootOf(only)
+			root.CompletionOptions.DisableDefaultCmd = true
+			return root
 		}
 	}
 	return Root()

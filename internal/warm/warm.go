@@ -1,5 +1,5 @@
-// Package warm is imported for its effect. While one processor initialises the
-// program for `paddock exec`, it has another do what that command would wait for next.
+// Package warm is imported for its effect: it does ahead, and in bulk, what the runtime
+// would do bit by bit. For `paddock exec`, a second processor does most of that.
 //
 // It imports nothing that needs package unicode, so Go initialises it before the
 // slow packages. Only speed depends on that.
@@ -12,6 +12,7 @@ import (
 )
 
 func init() {
+	growStack()
 	if len(os.Args) > 1 && os.Args[1] == "exec" {
 		go func() {
 			fillHeap()
