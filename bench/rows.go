@@ -30,7 +30,7 @@ var rows = []row{
 	},
 	{
 		name: "download", title: "HTTPS download of 256 MiB", unit: "MiB/s",
-		rounds: 7, prepare: download, base: "no sandbox", target: atLeastTimes(0.8),
+		rounds: 21, prepare: download, base: "no sandbox", target: atLeastTimes(0.8),
 	},
 	{
 		name: "download-secret", title: "the same through a host with a secret", unit: "MiB/s",
@@ -38,7 +38,7 @@ var rows = []row{
 	},
 	{
 		name: "connect", title: "a new connection with one small request", unit: "ms",
-		rounds: 10, prepare: connect, base: "no sandbox", target: atMostTimes(3),
+		rounds: 21, prepare: connect, base: "no sandbox", target: atMostTimes(3),
 	},
 	{
 		name: "files", title: "unpack, search and delete 3,000 files, start included", unit: "ms",
