@@ -41,6 +41,7 @@ func (g *guest) openStreams(terminal *wire.Terminal, files []*os.File) (*streams
 		}
 	}
 	var stdout fs.FileInfo
+	var null *os.File
 	for i := range s.child {
 		if terminal != nil && terminal.Streams[i] {
 			s.child[i] = s.slave
@@ -59,7 +60,11 @@ func (g *guest) openStreams(terminal *wire.Terminal, files []*os.File) (*streams
 			s.child[i] = s.lend(file)
 		case wire.IsNull(info):
 			_ = file.Close()
-			s.child[i], err = g.nullDevice()
+			if null == nil {
+				null, err = g.openNull()
+				s.lend(null)
+			}
+			s.child[i] = null
 		case i == unix.Stdin:
 			s.child[i], err = s.shieldInput(file, info)
 		case stdout != nil && os.SameFile(stdout, info):
@@ -81,18 +86,13 @@ func (g *guest) openStreams(terminal *wire.Terminal, files []*os.File) (*streams
 	return s, nil
 }
 
-// nullDevice returns the sandbox's own, which all commands share.
-func (g *guest) nullDevice() (null *os.File, err error) {
-	if null = g.null.Load(); null != nil {
-		return null, nil
-	}
+func (g *guest) openNull() (null *os.File, err error) {
 	open := func() { null, err = os.OpenFile(os.DevNull, os.O_RDWR, 0) }
 	if g.commands.inPlace != nil {
 		open() // a broker would open this very file
 	} else {
 		g.confined(open)
 	}
-	g.null.Store(null) // one that it replaces is closed by the collector
 	return null, err
 }
 

@@ -14,15 +14,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
-	"sync/atomic"
-	"syscall"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -56,7 +52,6 @@ type guest struct {
 	launcher chan func()
 	commands commands
 	held     []*os.File
-	null     atomic.Pointer[os.File]
 	// ownStreams says that commands come with files that are not the host's.
 	ownStreams bool
 	// otherUser is set once this process is another account's; lent is for its root.
@@ -82,7 +77,7 @@ func Main() error {
 		return err
 	}
 	go g.reap()
-	leaveSignalsToKernel()
+	ignoreStrays()
 	time.AfterFunc(kernel.Settled, kernel.ShedStart)
 	// The first thread is locked, so each request would be handed over to it.
 	ended := make(chan error)
@@ -96,28 +91,6 @@ func Main() error {
 func configureNetwork() (network, error) {
 	redirected, sockets, err := netns.Configure()
 	return network{redirected, sockets}, err
-}
-
-// strays are the signals of a stray `kill 1`, which must not end the sandbox where
-// Landlock cannot refuse it. Ignoring them would be inherited by every command.
-var strays = []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}
-
-// leaveSignalsToKernel takes Go's handlers off strays. The kernel drops what the
-// first process of a namespace does not handle, which takes no threads.
-func leaveSignalsToKernel() {
-	var byDefault [4]uint64
-	for _, s := range strays {
-		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(s), uintptr(unsafe.Pointer(&byDefault)), 0, sigsetSize, 0, 0) // it cannot fail
-	}
-}
-
-// swallowSignals is for a guest that may not be the first process.
-func swallowSignals() {
-	for _, s := range strays {
-		if !signal.Ignored(s) {
-			signal.Notify(make(chan os.Signal, 1), s)
-		}
-	}
 }
 
 // build makes the root, and confines the thread that commands start from.
@@ -173,8 +146,9 @@ func (g *guest) beginLauncher(bind func() error) (await func() error) {
 	go func() {
 		// Never unlocked. The runtime makes no new thread from a locked one.
 		runtime.LockOSThread()
+		err := bind()
 		resumePace()
-		confined <- bind()
+		confined <- err
 		for work := range launcher {
 			work()
 		}

@@ -15,7 +15,8 @@ import (
 const SlackVar = "PADDOCK_TIMER_SLACK"
 
 // resumePace undoes, for the calling thread and so for the commands, what sped up the
-// guest's start. The supervisor has given the first thread all of its processors back by now.
+// guest's start. Call it once the supervisor has spoken: it has then given the first thread
+// its processors back, but may have missed one that was being made.
 func resumePace() {
 	if slack, err := strconv.ParseUint(os.Getenv(SlackVar), 10, 32); err == nil {
 		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(slack), 0, 0, 0) // it cannot fail

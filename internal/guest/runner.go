@@ -36,7 +36,7 @@ func NewRunner() (*Runner, error) {
 	}
 	r := &Runner{guest{ownStreams: true}}
 	go r.guest.reap()
-	go swallowSignals()
+	go swallowStrays()
 	return r, nil
 }
 

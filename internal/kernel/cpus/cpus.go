@@ -8,6 +8,7 @@
 package cpus
 
 import (
+	"strconv"
 	"syscall"
 	"unsafe"
 )
@@ -29,6 +30,27 @@ func (s Set) Give(thread int) error {
 		return errno
 	}
 	return nil
+}
+
+// GiveAll makes this the set of a process's first thread, and then of the others
+// that /proc lists. A thread that cannot be given it has ended.
+func (s Set) GiveAll(pid int) {
+	_ = s.Give(pid)
+	dir, err := syscall.Open("/proc/"+strconv.Itoa(pid)+"/task", syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer syscall.Close(dir)
+	entries := make([]byte, 2048)
+	for n, _ := syscall.ReadDirent(dir, entries); n > 0; n, _ = syscall.ReadDirent(dir, entries) {
+		_, _, names := syscall.ParseDirent(entries[:n], -1, nil)
+		for _, name := range names {
+			// A /proc of another namespace lists other ids, which must be left alone.
+			if thread, err := strconv.Atoi(name); err == nil && thread != pid && syscall.Tgkill(pid, thread, 0) == nil {
+				_ = s.Give(thread)
+			}
+		}
+	}
 }
 
 // Current returns the processor that the calling thread is on.

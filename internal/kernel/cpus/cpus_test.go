@@ -47,3 +47,27 @@ func TestAThreadLeavesOneProcessorAndGetsItBack(t *testing.T) {
 		t.Errorf("it was kept to %x, and now has %x", only, Of(0))
 	}
 }
+
+func TestEveryThreadGetsItsProcessorsBack(t *testing.T) {
+	had := Of(0)
+	narrowed, done := make(chan int), make(chan struct{})
+	defer close(done)
+	for range 3 {
+		go func() {
+			runtime.LockOSThread() // the thread ends with the test
+			Leave(Current())
+			narrowed <- unix.Gettid()
+			<-done
+		}()
+	}
+	threads := []int{<-narrowed, <-narrowed, <-narrowed}
+	if had.count() > 1 && Of(threads[0]) == had {
+		t.Fatal("the thread has left no processor")
+	}
+	had.GiveAll(unix.Getpid())
+	for _, thread := range threads {
+		if Of(thread) != had {
+			t.Errorf("thread %d has %x of %x", thread, Of(thread), had)
+		}
+	}
+}

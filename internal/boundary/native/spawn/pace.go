@@ -29,8 +29,11 @@ func paced(fork Fork, busy uint32) (pid, socket int, err error) {
 		env = append(env, slackVar+"="+strconv.Itoa(int(slack)))
 	}
 	back := cpus.Leave(busy)
-	if pid, socket, err = fork(env...); err == nil && back != (cpus.Set{}) {
-		_ = back.Give(pid) // as this thread could, unless the child is gone
+	if pid, socket, err = fork(env...); back != (cpus.Set{}) {
+		if err == nil {
+			back.GiveAll(pid)
+		}
+		_ = back.Give(0) // it has just had them
 	}
 	return pid, socket, err
 }
