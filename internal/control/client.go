@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/fault"
+	"paddock/internal/kernel"
 )
 
 // callPatience bounds the wait for a reply.
@@ -42,8 +43,9 @@ func (r Record) open(op string, request any, insist bool) (*Stream, error) {
 		return nil, fault.Wrap(err, unreachable, "it may be ending, or on another machine; see `paddock ps`")
 	}
 	stream := newStream(socket)
-	stream.encoder.SameBuild = r.SameBuild()
 	pid, status, err := peer(socket)
+	// The name may have passed to another sandbox since its record was read.
+	stream.encoder.SameBuild = pid == r.PID && r.Build != "" && r.Build == kernel.Build()
 	switch {
 	case err != nil:
 		err = fault.Wrap(err, unreachable, "run this command as the same user, and in the same place, as the sandbox's paddock")

@@ -59,9 +59,6 @@ type Record struct {
 // Of reports whether the sandbox belongs to project.
 func (r Record) Of(project string) bool { return r.ProjectKey == fsutil.Key(project) }
 
-// SameBuild reports whether the supervisor is known to run this very program.
-func (r Record) SameBuild() bool { return r.Build != "" && r.Build == kernel.Build() }
-
 func (r Record) path(suffix string) string { return filepath.Join(r.runDir, r.Name+suffix) }
 
 // List returns the running sandboxes, the oldest first.

@@ -62,6 +62,9 @@ func newStream(socket *net.UnixConn) *Stream {
 	return s
 }
 
+// SameBuild reports whether the other end is known to run this very program.
+func (s *Stream) SameBuild() bool { return s.encoder.SameBuild }
+
 // Send writes one value, with copies of files.
 func (s *Stream) Send(value any, files ...*os.File) error { return s.send(header{}, value, files) }
 
