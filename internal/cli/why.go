@@ -51,7 +51,11 @@ func newWhy() *cobra.Command {
 			if a.Error != "" {
 				return fault.New(a.Error, `give HOST, HOST:PORT, a URL, or "METHOD URL"`)
 			}
-			return printWhy(cmd.OutOrStdout(), env, a, asJSON)
+			err = printWhy(cmd.OutOrStdout(), env, a, asJSON)
+			if !a.Allowed && !asJSON && running == "" {
+				hintRunning(cmd.ErrOrStderr(), env)
+			}
+			return err
 		}),
 	}
 	cmd.Flags().StringVar(&running, "in", "", "ask the running sandbox `NAME`")
@@ -98,6 +102,13 @@ func askWhy(cmd *cobra.Command, options sandbox.Options, running string, q sandb
 		return sandbox.WhyInside(q)
 	}
 	return sandbox.Why(options, q)
+}
+
+// hintRunning keeps a refusal from being taken for that of a sandbox which has grants of its own.
+func hintRunning(stderr io.Writer, env userenv.Env) {
+	if record, err := control.Find(env, "", sandbox.ProjectOf(env)); err == nil {
+		fmt.Fprintf(stderr, "paddock: this is for a new sandbox; to ask the one that is running, add --in %s\n", record.Name)
+	}
 }
 
 func printWhy(out io.Writer, env userenv.Env, a sandbox.Answer, asJSON bool) (err error) {

@@ -32,7 +32,7 @@ func Misnamed(env userenv.Env, dir string, names ...string) (notices []string) {
 		// A link, or a disk that ignores case, gives a file both names.
 		this, err := os.Stat(path)
 		if read, _ := os.Stat(filepath.Join(dir, meant)); err == nil && !os.SameFile(this, read) {
-			notices = append(notices, fmt.Sprintf("%s is passed over for how its name ends; a policy there must be called %s", env.Tilde(path), meant))
+			notices = append(notices, fmt.Sprintf("%s is passed over for how its name ends; comments are allowed, but a policy there must be called %s", env.Tilde(path), meant))
 		}
 	}
 	return notices

@@ -66,7 +66,7 @@ func Exec(ctx context.Context, target control.Record, options ExecOptions) (int,
 	go func() { heard <- speech.hear(stream) }()
 
 	result, err := terminal.Run(ctx, channel[0], terminal.Options{
-		Argv: options.Command, Env: options.environment(grant), Dir: grant.Dir, Screen: speech.screen, SameBuild: target.SameBuild(),
+		Argv: options.Command, Env: options.environment(grant), Dir: grant.Dir, Screen: speech.screen, SameBuild: stream.SameBuild(),
 	})
 	if errors.Is(err, terminal.ErrGone) {
 		err = fault.New(fmt.Sprintf("sandbox %s ended while the command ran", target.Name), "see `paddock log "+target.Name+"`")
@@ -142,6 +142,7 @@ func (s *Sandbox) serveExec(stream *control.Stream) error {
 		defer close(done)
 		var outcome execOutcome
 		if stream.Receive(&outcome) == nil {
+			s.network.knocks.await()
 			s.record(journal.Event{Kind: journal.KindExec, Decision: journal.Allow, Target: request.Program, Detail: exitDetail(outcome.Code)})
 		}
 	}()

@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"paddock/internal/fault"
@@ -132,10 +133,17 @@ func (s *Sandbox) reportNetwork(event gateway.Event) {
 	}
 }
 
-// knocksPart is used by one goroutine at a time.
 type knocksPart struct {
-	hostPorts []int
-	read      time.Time
+	// explaining is held throughout, which may be longer than the tool takes to give up and exit.
+	explaining sync.Mutex
+	hostPorts  []int
+	read       time.Time
+}
+
+// await returns when the knock that is being explained, if any, has been.
+func (k *knocksPart) await() {
+	k.explaining.Lock()
+	defer k.explaining.Unlock()
 }
 
 // explainKnock names the remedy when a tool tries a closed port of the sandbox's
@@ -143,6 +151,8 @@ type knocksPart struct {
 func (s *Sandbox) explainKnock(port int) {
 	defer fault.Contain(s.panicked)
 	knocks := &s.network.knocks
+	knocks.explaining.Lock()
+	defer knocks.explaining.Unlock()
 	if time.Since(knocks.read) > hostPortsEvery {
 		knocks.hostPorts, _ = netns.Listening(os.Getpid())
 		knocks.read = time.Now()

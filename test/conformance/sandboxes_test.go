@@ -138,6 +138,31 @@ func TestExecShowsRefusalsEachTime(t *testing.T) {
 	}
 }
 
+// The hint takes longer to work out than curl takes to give up. The kernel tells of the
+// attempt in its own time, so one try may miss it.
+func TestExecWaitsForTheHintOnAHostsPort(t *testing.T) {
+	t.Parallel()
+	rig.Needs(t, boundary.PortHints)
+	m := rig.New(t)
+	server := m.ServeHTTP(rig.Text("host"))
+	for range 5 {
+		if said := sandboxesExec(m, sandboxesStart(t, m), "exec curl -s "+server.URL).Fails().Stderr; strings.Contains(said, fmt.Sprint("paddock allow localhost:", server.Port)) {
+			return
+		}
+	}
+	t.Error("no exec named the remedy")
+}
+
+func TestWhyPointsToTheSandboxThatHasAGrant(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	m.Paddock("why", "host", "other.test").Exits(1).Quiet()
+	name := sandboxesStart(t, m)
+	m.Paddock("allow", "other.test").OK()
+	m.Paddock("why", "host", "other.test").Exits(1).Says("--in " + name)
+	m.Paddock("why", "host", "other.test", "--in", name).OK().Quiet()
+}
+
 func TestExecHasATerminal(t *testing.T) {
 	rig.Needs(t, boundary.ExactTerminal)
 	t.Parallel()
@@ -228,6 +253,19 @@ func TestTheNextStartRemovesADeadNameBesideLivingOnes(t *testing.T) {
 	m.Write("~/.local/state/paddock/run/dead.json", "")
 	m.Inside("true").OK()
 	m.Outside("ls ~/.local/state/paddock/run").OK().Is("living.json\nliving.sock")
+}
+
+func TestOneCommandsNullDeviceIsNotTheNexts(t *testing.T) {
+	t.Parallel()
+	rig.Needs(t, boundary.FullProc)
+	m := rig.New(t)
+	flags := func(change string) string {
+		return m.Outside("paddock exec box -- python3 -c 'import fcntl, os; " + change + "print(fcntl.fcntl(0, fcntl.F_GETFL) & os.O_APPEND != 0)' </dev/null").OK().Out()
+	}
+	sandboxesStart(t, m, "--name", "box")
+	if changed, next := flags("fcntl.fcntl(0, fcntl.F_SETFL, os.O_APPEND); "), flags(""); changed != "True" || next != "False" {
+		t.Errorf("the flag is %s where it was set, and %s in the next command", changed, next)
+	}
 }
 
 // After an upgrade, the program that steers a sandbox is not the one that runs it.
