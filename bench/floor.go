@@ -5,9 +5,12 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/kernel/cpus"
 )
 
 // barePasses samples the least that the guard could add to a run in a project: one
@@ -42,16 +45,17 @@ func (l *lab) barePasses(project string) contender {
 		l.t.Fatalf("%v", err)
 	}
 	pass := func() {
+		const share = 64
 		var group sync.WaitGroup
-		threads := runtime.GOMAXPROCS(0)
-		for i := range threads {
-			group.Go(func() {
-				var st unix.Stat_t
-				for _, f := range folders[i*len(folders)/threads : (i+1)*len(folders)/threads] {
+		var taken atomic.Int64
+		onEachProcessor(&group, func() {
+			var st unix.Stat_t
+			for to := int(taken.Add(share)); to-share < len(folders); to = int(taken.Add(share)) {
+				for _, f := range folders[to-share : min(to, len(folders))] {
 					_ = unix.Fstatat(f.above, f.name, &st, unix.AT_SYMLINK_NOFOLLOW) // the walk has just found it
 				}
-			})
-		}
+			}
+		})
 		group.Wait()
 	}
 	return contender{name: "only its folders' stat calls", sample: func() float64 {
@@ -60,4 +64,22 @@ func (l *lab) barePasses(project string) contender {
 		pass()
 		return time.Since(began).Seconds() * 1000
 	}}
+}
+
+// onEachProcessor leaves the kernel no choice, which might put all on one.
+func onEachProcessor(group *sync.WaitGroup, work func()) {
+	all := cpus.Of(0)
+	for i := range 64 * len(all) {
+		var one cpus.Set
+		if one[i/64] = all[i/64] & (1 << (i % 64)); one == (cpus.Set{}) {
+			continue
+		}
+		group.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			_ = one.Give(0)   // it is one of this process's
+			defer all.Give(0) //nolint:errcheck // and so are these
+			work()
+		})
+	}
 }
