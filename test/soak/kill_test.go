@@ -63,13 +63,16 @@ func (d *desk) wantStoredData() {
 	d.Outside("cat ~/.config/paddock/base.json").OK().Prints("my comment")
 }
 
-// wantClearedUp makes the next start, and fails if anything outlasts it.
-func (d *desk) wantClearedUp(t *testing.T) {
+// wantClearedUp makes the next start, and fails if anything outlasts it. The story is for the failure.
+func (d *desk) wantClearedUp(t *testing.T, story string) {
 	t.Helper()
 	rig.Eventually(t, "every process to end", func() bool { return len(rig.Pids(d.workload)) == 0 && len(d.processes()) == 0 })
-	d.Inside("true").OK()
+	records := d.Outside("cat ~/.local/state/paddock/guard/*").Stdout
+	next := d.Inside("true").OK()
 	for _, file := range planted {
-		d.WantAbsent(file)
+		if d.Exists(file) {
+			t.Fatalf("%s is still there after %s\nwith the record\n%s\nand then %s", file, story, records, next)
+		}
 	}
 	d.WantFile(".mcp.json", "mine")
 	d.WantFile(".vscode/settings.json", "mine")
@@ -144,11 +147,13 @@ func TestKillsAtRandomMomentsLeaveNothingAndLoseNothing(t *testing.T) {
 			p.Signal(syscall.SIGTERM)
 			time.Sleep(time.Duration(random.Int64N(int64(whole / 2))))
 		}
-		killed[d.kill(part, p.Pid)]++
-		if result := p.Wait(); result.Code == 0 {
+		part = d.kill(part, p.Pid)
+		killed[part]++
+		result := p.Wait()
+		if result.Code == 0 {
 			t.Fatalf("round %d: a killed sandbox reports success: %s", round, result)
 		}
-		d.wantClearedUp(t)
+		d.wantClearedUp(t, fmt.Sprintf("round %d, which killed the %s of %s", round, part, result))
 		if working {
 			d.Paddock("log", name, "--json").OK().Prints(`"start"`)
 		}
