@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -29,7 +30,7 @@ func (g *Guard) Recover() (crashed bool, err error) {
 	files, _ := dir.Readdirnames(-1)
 	slices.Sort(files)
 	var data []byte
-	alike := map[string]bool{}
+	alike, deadline := map[string]bool{}, time.Now().Add(lingering)
 	for _, name := range files {
 		fd, err := openAt(int(dir.Fd()), name, unix.O_RDONLY)
 		if err != nil {
@@ -38,7 +39,7 @@ func (g *Guard) Recover() (crashed bool, err error) {
 			}
 			continue
 		}
-		if unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) == nil {
+		if lockIfDead(fd, name, deadline) {
 			file := os.NewFile(uintptr(fd), filepath.Join(dir.Name(), name))
 			crashed, err = true, recoverRun(g.Options, file)
 			if _ = file.Close(); err != nil {

@@ -2,7 +2,6 @@ package guard
 
 import (
 	"bytes"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -123,7 +122,7 @@ func (f *recordFile) write(dir string, line []byte) error {
 	}
 	next := *f
 	if f.file == nil || f.size > maxSize {
-		file, err := fsutil.Lock(filepath.Join(dir, rand.Text()+".jsonl"))
+		file, err := fsutil.Lock(filepath.Join(dir, recordName(os.Getpid())))
 		if err != nil {
 			return err
 		}
