@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"paddock/internal/fsutil"
 )
@@ -84,6 +85,9 @@ func writeFile(path, content string, mode fs.FileMode) error {
 	if mode&0o111 != 0 {
 		starting.Lock()
 		defer starting.Unlock()
+		// This one stops the forks that do not go through the rig.
+		syscall.ForkLock.RLock()
+		defer syscall.ForkLock.RUnlock()
 	}
 	return os.WriteFile(path, []byte(content), mode)
 }
